@@ -1,0 +1,2 @@
+// Package cache keeps entries on a chain of tiers.
+package cache
