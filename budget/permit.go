@@ -1,0 +1,117 @@
+package budget
+
+import (
+	"context"
+	"time"
+)
+
+// resumeWait is the longest that a paused call waits to get a slot back.
+const resumeWait = time.Second
+
+// Result says what a finished call shows about the origin.
+type Result uint8
+
+// The results of a call.
+const (
+	Success Result = iota // the origin answered
+	Failure               // a 5xx, a panic or a timeout
+	Ignored               // nothing: the client left, the response is a stream, or a nested call was refused
+)
+
+type state uint8
+
+const (
+	queued state = iota
+	running
+	paused
+	finished
+)
+
+// A Permit is the right to make one call. Its methods are safe from any goroutine.
+type Permit struct {
+	budget *Budget
+	claim
+
+	// The budget's lock guards the rest.
+	state     state
+	started   bool          // admitted once: if queued, it is resuming
+	turn      chan struct{} // closed on leaving the queue
+	fleetRate int           // the rate to ask the fleet about; 0 if none
+	ticket    ticket
+	since     time.Time     // when it last took a slot
+	latency   time.Duration // time in a slot before that
+}
+
+// Release ends the call and frees its slot. Only the first Release counts.
+func (p *Permit) Release(result Result) {
+	p.budget.mu.Lock()
+	defer p.budget.mu.Unlock()
+	if p.state != finished {
+		p.finish(result, time.Now())
+	}
+}
+
+// Pause frees the slot while the call waits for something other than the origin, such as a slow
+// upload. The time until [Permit.Resume] doesn't count as latency. It does nothing after Release.
+func (p *Permit) Pause() {
+	p.budget.mu.Lock()
+	defer p.budget.mu.Unlock()
+	if p.state != finished {
+		now := time.Now()
+		p.stop(paused, now)
+		p.budget.dispatch(now)
+	}
+}
+
+// Resume takes a slot back, ahead of the queue. A call that has started is never refused: after a
+// second, or when ctx ends, it proceeds even beyond the limit. It does nothing unless the permit is paused.
+func (p *Permit) Resume(ctx context.Context) {
+	turn := p.rejoin()
+	if turn == nil {
+		return
+	}
+	await(ctx, turn, resumeWait)
+	b := p.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p.state == queued {
+		now := time.Now()
+		b.queue.remove(p)
+		b.start(p, now)
+	}
+}
+
+// rejoin takes a free slot for a paused call, or returns the turn that it must wait for.
+func (p *Permit) rejoin() <-chan struct{} {
+	b := p.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case p.state != paused:
+		return nil
+	case b.slots.fits(&p.claim):
+		b.start(p, time.Now())
+		return nil
+	}
+	return b.queue.push(p, time.Now())
+}
+
+// stop gives up the slot or the place in the queue, whichever p has.
+func (p *Permit) stop(next state, now time.Time) {
+	switch p.state {
+	case running:
+		p.latency += now.Sub(p.since)
+		p.budget.slots.free(&p.claim)
+	case queued:
+		p.budget.queue.remove(p)
+	case paused, finished:
+	}
+	p.state = next
+}
+
+func (p *Permit) finish(result Result, now time.Time) {
+	b := p.budget
+	p.stop(finished, now)
+	b.control.end(now, sample{ticket: p.ticket, route: &p.route.baseline, latency: p.latency, result: result})
+	b.dispatch(now)
+}
