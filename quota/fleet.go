@@ -1,0 +1,91 @@
+package quota
+
+import (
+	"context"
+	"time"
+)
+
+// A Fleet is where instances share their counts. *redisstore.Store is one.
+type Fleet interface {
+	// Size returns the last known number of instances, without blocking.
+	Size() int
+
+	// Claim atomically replaces what the claim's holder has on record with
+	// its Usage and whatever is granted, so a repeated claim counts once. It
+	// returns within a short deadline of its own.
+	Claim(ctx context.Context, claim Claim) (Grant, error)
+}
+
+// A Claim reports one instance's use of one key's quota, and asks for more.
+type Claim struct {
+	// Key is a digest of the limiter's name and the client's key.
+	Key string
+	// Holder tells this instance's record of the key from the others.
+	Holder uint64
+	// Limit bounds the sum of all the holders' records.
+	Limit int64
+	// Period is the length of the window.
+	Period time.Duration
+	// Usage is all that the holder has admitted within the window.
+	Usage []Usage
+	// Need is how many requests are waiting. They count for one Period.
+	Need int64
+	// Lease is how many more the holder would like, to admit within a Period
+	// without asking. They count for two, or until its next claim.
+	Lease int64
+}
+
+// Usage is a number of admitted requests, and how much longer they count.
+type Usage struct {
+	Count int64
+	For   time.Duration
+}
+
+// A Grant answers a [Claim].
+type Grant struct {
+	// Count is how much of Need, and then of Lease, was granted.
+	Count int64
+	// Others is the sum of the other holders' records.
+	Others int64
+	// Wait is the time until there is room again. It is zero if there is room
+	// now, or if some of Lease was granted.
+	Wait time.Duration
+	// Generation changes when the key's records start again from nothing.
+	// They last for at least a Period after each claim, unless they are lost.
+	Generation int64
+}
+
+// Leases and allowances save round trips, at the price of quota that may lie
+// unused on other instances: under 1/40 and 1/50 of it, whatever their number.
+const (
+	leaseDivisor     = 40
+	allowanceDivisor = 50
+
+	// minAllowanceLimit is the smallest quota that has allowances.
+	minAllowanceLimit = 1000
+	// minSeats covers instances that have started but are not yet counted.
+	minSeats = 4
+)
+
+// leaseSize is how many requests an instance asks for ahead of need.
+func leaseSize(limit, instances int64) int64 {
+	if limit <= resolution {
+		return 0
+	}
+	return limit / leaseDivisor / max(instances, 2)
+}
+
+// allowance is how many requests each instance may have in a client's window
+// without ever telling the fleet, and what a claim leaves for that reason to
+// the other instances. Clients far below a large quota thus cost no round trip.
+func allowance(limit, instances int64) (own, others int64) {
+	if limit < minAllowanceLimit {
+		return 0, 0
+	}
+	seats := max(instances, minSeats)
+	own = limit / allowanceDivisor / seats
+	return own, own * (seats - 1)
+}
+
+// share is one instance's part of a quota when it cannot ask the others.
+func share(limit, instances int64) int64 { return max(limit/instances, 1) }

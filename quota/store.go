@@ -1,0 +1,120 @@
+package quota
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/ulule/limiter/v3"
+)
+
+const (
+	storeDeadline = 100 * time.Millisecond
+	storePause    = time.Second // between probes of a store that has failed
+	maxStoreCalls = 1024        // bounds the goroutines that a hung store can hold
+)
+
+var errStoreBusy = errors.New("too many calls have not returned")
+
+func (l *Limiter) allowByStore(ctx context.Context, key string, rate *limiter.Rate) Decision {
+	answer, ok := l.store.get(ctx, l.digest(key), rate)
+	if !ok {
+		return l.allowLocally(key, share(rate.Limit, l.instances()), rate)
+	}
+	wall, now := l.now()
+	d := Decision{Allowed: !answer.Reached, Limit: rate.Limit, Remaining: max(answer.Remaining, 0), Reset: time.Unix(answer.Reset, 0)}
+	if answer.Reached {
+		// Stores round their reset down to the second.
+		d.RetryAfter = min(max(d.Reset.Sub(wall)+time.Second, time.Second), rate.Period)
+		return d
+	}
+	// Count here too, so that the store's failure hands out no fresh quota.
+	c, mu := l.clients.lock(key, now, rate)
+	c.take(rate.Limit, now, rate)
+	mu.Unlock()
+	return d
+}
+
+// A guardedStore keeps a user's store from failing or holding up a request.
+type guardedStore struct {
+	store   limiter.Store
+	logger  *slog.Logger
+	calls   chan struct{}
+	probeAt atomic.Pointer[time.Time] // nil while the store works
+}
+
+func newGuardedStore(config Config) *guardedStore {
+	return &guardedStore{
+		store:  config.Store,
+		logger: cmp.Or(config.Logger, slog.Default()).With("limiter", config.Name),
+		calls:  make(chan struct{}, maxStoreCalls),
+	}
+}
+
+func (g *guardedStore) get(ctx context.Context, key string, rate *limiter.Rate) (limiter.Context, bool) {
+	if !g.mayCall() {
+		return limiter.Context{}, false
+	}
+	answer, err := g.call(ctx, key, rate)
+	g.note(err)
+	return answer, err == nil
+}
+
+// mayCall lets every request use a working store, and one in each pause probe
+// a failed one.
+func (g *guardedStore) mayCall() bool {
+	at := g.probeAt.Load()
+	return at == nil || time.Until(*at) <= 0 && g.probeAt.CompareAndSwap(at, nextProbe())
+}
+
+func nextProbe() *time.Time { return new(time.Now().Add(storePause)) }
+
+func (g *guardedStore) note(err error) {
+	switch {
+	case err != nil && g.probeAt.Swap(nextProbe()) == nil:
+		g.logger.Warn("rate limit store failed; local limits apply", "error", err)
+	case err == nil && g.probeAt.Load() != nil && g.probeAt.Swap(nil) != nil:
+		g.logger.Info("rate limit store is back")
+	}
+}
+
+type storeResult struct {
+	answer limiter.Context
+	err    error
+}
+
+// call runs the store on a goroutine of its own, since it may ignore its
+// context. A client that disconnects is not a failure of the store.
+func (g *guardedStore) call(ctx context.Context, key string, rate *limiter.Rate) (limiter.Context, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeDeadline)
+	defer cancel()
+	select {
+	case g.calls <- struct{}{}:
+	case <-ctx.Done():
+		return limiter.Context{}, errStoreBusy
+	}
+	done := make(chan storeResult, 1)
+	go g.run(ctx, key, rate, done)
+	select {
+	case result := <-done:
+		return result.answer, result.err
+	case <-ctx.Done():
+		return limiter.Context{}, ctx.Err()
+	}
+}
+
+func (g *guardedStore) run(ctx context.Context, key string, rate *limiter.Rate, done chan<- storeResult) {
+	var result storeResult
+	defer func() {
+		if cause := recover(); cause != nil {
+			result.err = fmt.Errorf("panic: %v", cause)
+		}
+		<-g.calls
+		done <- result
+	}()
+	result.answer, result.err = g.store.Get(ctx, key, *rate)
+}

@@ -1,0 +1,121 @@
+package quota
+
+import (
+	"hash/maphash"
+	"math"
+	"sync"
+
+	"github.com/ulule/limiter/v3"
+)
+
+const (
+	maxShards    = 16
+	minShardSize = 256 // a smaller shard would fill up long before the table does
+	sampleSize   = 8   // clients compared for each eviction
+)
+
+// A client is what the limiter knows of one key. Its shard's lock guards it.
+type client struct {
+	window
+	refusedUntil moment   // the end of its latest refusal
+	serial       uint64   // its order of arrival in the shard
+	account      *account // nil until the fleet is first asked about it
+}
+
+// A verdict is a [Decision] in the limiter's own time.
+type verdict struct {
+	allowed   bool
+	remaining int64
+	reset     moment
+}
+
+// take admits one request if fewer than limit are in the window.
+func (c *client) take(limit int64, now moment, rate *limiter.Rate) verdict {
+	if c.used >= limit {
+		return c.refuse(c.dropsBelow(limit, now, rate.Period))
+	}
+	return c.admit(limit, now, rate)
+}
+
+func (c *client) admit(limit int64, now moment, rate *limiter.Rate) verdict {
+	c.add(now, rate)
+	return verdict{allowed: true, remaining: max(0, limit-c.used), reset: c.marks[0].at + rate.Period}
+}
+
+func (c *client) refuse(until moment) verdict {
+	c.refusedUntil = until
+	return verdict{reset: until}
+}
+
+// worth is how much would be lost by forgetting the client.
+func (c *client) worth(now moment, rate *limiter.Rate) int64 {
+	if now < c.refusedUntil {
+		return math.MaxInt64
+	}
+	c.slide(now, rate.Period)
+	return c.used
+}
+
+// A table holds a bounded number of clients. It knows them by a 64-bit hash
+// under a secret seed, so it keeps no key and nobody can aim for a collision.
+type table struct {
+	seed      maphash.Seed
+	shards    []shard
+	shardSize int
+}
+
+type shard struct {
+	sync.Mutex
+	clients  map[uint64]*client
+	arrivals uint64
+	_        [40]byte // a cache line to each shard
+}
+
+func newTable(maxKeys int) table {
+	shards := min(max(maxKeys/minShardSize, 1), maxShards)
+	return table{seed: maphash.MakeSeed(), shards: make([]shard, shards), shardSize: maxKeys / shards}
+}
+
+// lock returns the key's client, with its window up to date, and the lock
+// that the caller now holds.
+func (t *table) lock(key string, now moment, rate *limiter.Rate) (*client, *sync.Mutex) {
+	hash := maphash.String(t.seed, key)
+	s := &t.shards[(hash>>32)*uint64(len(t.shards))>>32]
+	s.Lock()
+	c := s.clients[hash]
+	if c == nil {
+		if len(s.clients) >= t.shardSize {
+			s.evict(now, rate)
+		}
+		c = s.insert(hash)
+	}
+	c.slide(now, rate.Period)
+	return c, &s.Mutex
+}
+
+func (s *shard) insert(hash uint64) *client {
+	if s.clients == nil {
+		s.clients = make(map[uint64]*client)
+	}
+	s.arrivals++
+	c := &client{serial: s.arrivals}
+	s.clients[hash] = c
+	return c
+}
+
+// evict forgets the client of least worth in a random sample, and the newest
+// among equals. A flood of new keys thus displaces itself: it neither clears
+// the count of a limited client nor keeps a newcomer out.
+func (s *shard) evict(now moment, rate *limiter.Rate) {
+	var victim, newest uint64
+	least, sampled := int64(math.MaxInt64), 0
+	for hash, c := range s.clients {
+		if worth := c.worth(now, rate); worth < least || worth == least && c.serial > newest {
+			victim, least, newest = hash, worth, c.serial
+		}
+		if sampled++; sampled == sampleSize || least == 0 {
+			break
+		}
+	}
+	delete(s.clients, victim)
+}
