@@ -37,7 +37,7 @@ type elsewhere struct {
 	ownPart    int64 // this instance's use at the time, and its share of what was left
 	until      moment
 	generation int64
-	lost       bool // the fleet has since forgotten it
+	lost       bool // the fleet has since forgotten it, so ownPart binds
 }
 
 func (e *elsewhere) usedAt(now moment) int64 {
@@ -61,16 +61,13 @@ func (c *client) openAccount(rate *limiter.Rate) *account {
 
 // takeUnasked decides on a request without a claim, where that is possible.
 func (c *client) takeUnasked(instances int64, now moment, rate *limiter.Rate) (verdict, bool) {
-	limit := rate.Limit
 	if a := c.account; a != nil {
 		if a.rate != rate {
 			a.terms = terms{rate: rate}
 		}
-		limit -= a.elsewhere.usedAt(now)
 		switch {
 		case a.leased > 0 && now < a.leaseUntil:
-			a.leased--
-			return c.admit(limit, now, rate), true
+			return c.takeLeased(now, rate), true
 		case now < a.fullUntil:
 			return c.refuse(a.fullUntil), true
 		case now < a.aloneUntil:
@@ -80,9 +77,14 @@ func (c *client) takeUnasked(instances int64, now moment, rate *limiter.Rate) (v
 		}
 	}
 	if own, _ := allowance(rate.Limit, instances); c.used < own {
-		return c.admit(limit, now, rate), true
+		return c.admit(rate.Limit, now, rate), true
 	}
 	return verdict{}, false
+}
+
+func (c *client) takeLeased(now moment, rate *limiter.Rate) verdict {
+	c.account.leased--
+	return c.admit(rate.Limit-c.account.elsewhere.usedAt(now), now, rate)
 }
 
 // takeAlone holds the client to this instance's share, or to less while the
@@ -95,15 +97,16 @@ func (c *client) takeAlone(instances int64, now moment, rate *limiter.Rate) verd
 	if c.used < e.ownPart {
 		return c.admit(e.ownPart, now, rate)
 	}
-	return c.refuse(max(c.roomBeside(e, e.ownPart, now, rate), c.dropsBelow(limit, now, rate.Period)))
+	return c.refuse(max(c.roomInOwnPart(now, rate), c.dropsBelow(limit, now, rate.Period)))
 }
 
-// roomBeside returns when a client that e holds to limit may be admitted again.
-func (c *client) roomBeside(e *elsewhere, limit int64, now moment, rate *limiter.Rate) moment {
-	if limit <= 0 {
+// roomInOwnPart returns when a client held to ownPart may be admitted again.
+func (c *client) roomInOwnPart(now moment, rate *limiter.Rate) moment {
+	e := &c.account.elsewhere
+	if e.ownPart == 0 {
 		return e.until
 	}
-	return min(c.dropsBelow(limit, now, rate.Period), e.until)
+	return min(c.dropsBelow(e.ownPart, now, rate.Period), e.until)
 }
 
 // claim reports the client's window and asks for need more requests.
@@ -133,7 +136,7 @@ func (c *client) accept(grant Grant, instances int64, asked, now moment, rate *l
 	}
 	if a.elsewhere.outlives(grant, now) {
 		a.elsewhere.lost = true
-		a.leased = min(a.leased, max(rate.Limit-a.elsewhere.used-c.used, 0))
+		a.leased = min(a.leased, max(a.elsewhere.ownPart-c.used, 0))
 		return
 	}
 	own := c.used + grant.Count
@@ -148,13 +151,11 @@ func (c *client) accept(grant Grant, instances int64, asked, now moment, rate *l
 // takeGranted decides on a request that the latest claim asked for.
 func (c *client) takeGranted(now moment, rate *limiter.Rate) verdict {
 	a := c.account
-	limit := rate.Limit - a.elsewhere.usedAt(now)
 	if a.leased > 0 {
-		a.leased--
-		return c.admit(limit, now, rate)
+		return c.takeLeased(now, rate)
 	}
 	if a.elsewhere.lost {
-		a.fullUntil = max(a.fullUntil, c.roomBeside(&a.elsewhere, limit, now, rate))
+		a.fullUntil = max(a.fullUntil, c.roomInOwnPart(now, rate))
 	}
 	return c.refuse(a.fullUntil)
 }

@@ -158,8 +158,8 @@ func (v verdict) decision(wall time.Time, now moment, rate *limiter.Rate) Decisi
 	return d
 }
 
-// digest names a key of this limiter to a store or a fleet.
-func (l *Limiter) digest(key string) string {
+// Digest returns the name that the key has in a store, a fleet or a log.
+func (l *Limiter) Digest(key string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q%s", l.name, key))
 	return hex.EncodeToString(sum[:16])
 }

@@ -21,7 +21,7 @@ const (
 var errStoreBusy = errors.New("too many calls have not returned")
 
 func (l *Limiter) allowByStore(ctx context.Context, key string, rate *limiter.Rate) Decision {
-	answer, ok := l.store.get(ctx, l.digest(key), rate)
+	answer, ok := l.store.get(ctx, l.Digest(key), rate)
 	if !ok {
 		return l.allowLocally(key, share(rate.Limit, l.instances()), rate)
 	}

@@ -59,7 +59,7 @@ func (d driver) drive(ctx context.Context, key string, t *trip) {
 	if claim.Need == 0 {
 		return
 	}
-	claim.Key = d.limiter.digest(key)
+	claim.Key = d.limiter.Digest(key)
 	grant, err := d.limiter.fleet.Claim(ctx, claim)
 	d.arrive(t, grant, err, asked)
 }
