@@ -54,8 +54,8 @@ type Decision struct {
 	// Remaining is how many more requests would be admitted now. For a large
 	// quota in a fleet it is an estimate.
 	Remaining int64
-	// Reset is when Remaining next rises.
-	Reset time.Time
+	// Reset is when Remaining next rises, in seconds of Unix time.
+	Reset int64
 	// RetryAfter is how long a refused client must wait. It is zero when the
 	// request was admitted.
 	RetryAfter time.Duration
@@ -66,7 +66,7 @@ type Decision struct {
 type Limiter struct {
 	name    string
 	rate    atomic.Pointer[limiter.Rate] // nil: no limit
-	epoch   time.Time
+	clock   clock
 	clients table
 	fleet   Fleet
 	store   *guardedStore
@@ -82,7 +82,7 @@ func New(config Config) (*Limiter, error) {
 	}
 	l := &Limiter{
 		name:    config.Name,
-		epoch:   time.Now(),
+		clock:   clock{epoch: time.Now()},
 		clients: newTable(cmp.Or(config.MaxKeys, defaultMaxKeys)),
 		fleet:   config.Fleet,
 	}
@@ -138,20 +138,15 @@ func (l *Limiter) Allow(ctx context.Context, key string) Decision {
 }
 
 func (l *Limiter) allowLocally(key string, limit int64, rate *limiter.Rate) Decision {
-	wall, now := l.now()
+	now := l.clock.now()
 	c, mu := l.clients.lock(key, now, rate)
 	v := c.take(limit, now, rate)
 	mu.Unlock()
-	return v.decision(wall, now, rate)
+	return l.decision(v, now, rate)
 }
 
-func (l *Limiter) now() (time.Time, moment) {
-	wall := time.Now()
-	return wall, wall.Sub(l.epoch)
-}
-
-func (v verdict) decision(wall time.Time, now moment, rate *limiter.Rate) Decision {
-	d := Decision{Allowed: v.allowed, Limit: rate.Limit, Remaining: v.remaining, Reset: wall.Add(v.reset - now)}
+func (l *Limiter) decision(v verdict, now moment, rate *limiter.Rate) Decision {
+	d := Decision{Allowed: v.allowed, Limit: rate.Limit, Remaining: v.remaining, Reset: l.clock.unix(v.reset)}
 	if !v.allowed {
 		d.RetryAfter = max(v.reset-now, 1)
 	}

@@ -80,7 +80,7 @@ func TestAnEvenClientJustUnderTheRateIsNeverRefused(t *testing.T) {
 func TestADecisionSaysWhatIsLeftAndUntilWhen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, quota.Config{Rate: "2-M"})
-		reset := time.Now().Add(time.Minute)
+		reset := time.Now().Add(time.Minute).Unix()
 		for _, want := range []quota.Decision{
 			{Allowed: true, Limit: 2, Remaining: 1, Reset: reset},
 			{Allowed: true, Limit: 2, Reset: reset},

@@ -25,17 +25,14 @@ func (l *Limiter) allowByStore(ctx context.Context, key string, rate *limiter.Ra
 	if !ok {
 		return l.allowLocally(key, share(rate.Limit, l.instances()), rate)
 	}
-	wall, now := l.now()
-	d := Decision{Allowed: !answer.Reached, Limit: rate.Limit, Remaining: max(answer.Remaining, 0), Reset: time.Unix(answer.Reset, 0)}
+	d := Decision{Allowed: !answer.Reached, Limit: rate.Limit, Remaining: max(answer.Remaining, 0), Reset: answer.Reset}
 	if answer.Reached {
 		// Stores round their reset down to the second.
-		d.RetryAfter = min(max(d.Reset.Sub(wall)+time.Second, time.Second), rate.Period)
+		d.RetryAfter = min(max(time.Until(time.Unix(answer.Reset+1, 0)), time.Second), rate.Period)
 		return d
 	}
 	// Count here too, so that the store's failure hands out no fresh quota.
-	c, mu := l.clients.lock(key, now, rate)
-	c.take(rate.Limit, now, rate)
-	mu.Unlock()
+	l.allowLocally(key, rate.Limit, rate)
 	return d
 }
 

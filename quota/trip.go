@@ -18,11 +18,11 @@ type trip struct {
 
 func (l *Limiter) allowByFleet(ctx context.Context, key string, rate *limiter.Rate) Decision {
 	instances := l.instances()
-	wall, now := l.now()
+	now := l.clock.now()
 	c, mu := l.clients.lock(key, now, rate)
 	if v, ok := c.takeUnasked(instances, now, rate); ok {
 		mu.Unlock()
-		return v.decision(wall, now, rate)
+		return l.decision(v, now, rate)
 	}
 	t, seat := c.openAccount(rate).board()
 	mu.Unlock()
@@ -31,8 +31,7 @@ func (l *Limiter) allowByFleet(ctx context.Context, key string, rate *limiter.Ra
 		driver{l, c, mu, rate, instances}.drive(context.WithoutCancel(ctx), key, t)
 	}
 	<-t.done
-	wall, now = l.now()
-	return t.verdicts[seat].decision(wall, now, rate)
+	return l.decision(t.verdicts[seat], l.clock.now(), rate)
 }
 
 func (a *account) board() (t *trip, seat int) {
@@ -76,7 +75,7 @@ func (d driver) awaitTurn() {
 // lock takes the client's lock, brings its window up to date and tells the time.
 func (d driver) lock() moment {
 	d.mu.Lock()
-	_, now := d.limiter.now()
+	now := d.limiter.clock.now()
 	d.client.slide(now, d.rate.Period)
 	return now
 }

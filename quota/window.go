@@ -11,9 +11,6 @@ import (
 // each request; a larger one has a mark for each 1/resolution of its period.
 const resolution = 128
 
-// A moment is the monotonic time since the limiter was made.
-type moment = time.Duration
-
 // A mark stands for count requests, the last of them admitted at a moment.
 // They leave the window together with that last one, so none leaves early.
 type mark struct {
