@@ -10,10 +10,10 @@ type Fleet interface {
 	// Size returns the last known number of instances, without blocking.
 	Size() int
 
-	// Claim atomically replaces what the claim's holder has on record with
+	// ClaimQuota atomically replaces what the claim's holder has on record with
 	// its Usage and whatever is granted, so a repeated claim counts once. It
 	// returns within a short deadline of its own.
-	Claim(ctx context.Context, claim Claim) (Grant, error)
+	ClaimQuota(ctx context.Context, claim Claim) (Grant, error)
 }
 
 // A Claim reports one instance's use of one key's quota, and asks for more.

@@ -35,7 +35,7 @@ type record struct {
 
 func (f *fleet) Size() int { return f.size }
 
-func (f *fleet) Claim(_ context.Context, c quota.Claim) (quota.Grant, error) {
+func (f *fleet) ClaimQuota(_ context.Context, c quota.Claim) (quota.Grant, error) {
 	time.Sleep(f.latency)
 	f.mu.Lock()
 	defer f.mu.Unlock()

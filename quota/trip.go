@@ -59,7 +59,7 @@ func (d driver) drive(ctx context.Context, key string, t *trip) {
 		return
 	}
 	claim.Key = d.limiter.Digest(key)
-	grant, err := d.limiter.fleet.Claim(ctx, claim)
+	grant, err := d.limiter.fleet.ClaimQuota(ctx, claim)
 	d.arrive(t, grant, err, asked)
 }
 
