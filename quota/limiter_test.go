@@ -48,7 +48,7 @@ func TestASpentQuotaStaysSpentForTheWholePeriod(t *testing.T) {
 		want(t, "at first", send(400, "a", l), 300)
 		time.Sleep(time.Minute - 1)
 		want(t, "just within the period", send(400, "a", l), 0)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		want(t, "after the period", send(400, "a", l), 300)
 	})
 }
@@ -133,7 +133,7 @@ func retry(t *testing.T, l *quota.Limiter, wait time.Duration) quota.Decision {
 	if allow(l, "a").Allowed {
 		t.Fatalf("%s: admitted before a wait of %v was over", l.Rate(), wait)
 	}
-	time.Sleep(1)
+	time.Sleep(time.Nanosecond)
 	d := allow(l, "a")
 	if !d.Allowed {
 		t.Fatalf("%s: refused after a wait of %v", l.Rate(), wait)
