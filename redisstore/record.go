@@ -1,0 +1,82 @@
+package redisstore
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"time"
+
+	"github.com/snowshed/snowshed/internal/ledger"
+)
+
+const (
+	bodyVersion = 1
+	// maxRecordLabels is where a record stops taking further purges.
+	maxRecordLabels = 1024
+)
+
+// A record is an element of the log.
+type record struct {
+	id    recordID
+	epoch uint64
+	size  int
+	body
+}
+
+// A body holds either purges or a check-in.
+type body struct {
+	Version int    `json:"version"`
+	Author  string `json:"author"`
+	// Through is the number of the last of the purges in the author's queue.
+	Through uint64         `json:"through,omitempty"`
+	Purges  []ledger.Purge `json:"purges,omitempty"`
+	CheckIn *checkIn       `json:"check_in,omitempty"`
+}
+
+// A checkIn tells a new epoch what its author had read before, oldest first.
+type checkIn struct {
+	Tail []memory `json:"tail,omitempty"`
+}
+
+// A memory is what an instance keeps of a record.
+type memory struct {
+	Nonce  uint64         `json:"nonce"`
+	Purges []ledger.Purge `json:"purges,omitempty"`
+	// Opaque stands for purges that are not listed.
+	Opaque bool `json:"opaque,omitempty"`
+	// Horizon marks the first memory of a tail that has dropped earlier ones.
+	Horizon bool `json:"horizon,omitempty"`
+	// Age is how long before the check-in its author read the record.
+	Age time.Duration `json:"age"`
+
+	readAt time.Time
+}
+
+func (b body) encode() []byte {
+	b.Version = bodyVersion
+	text, _ := json.Marshal(b) //nolint:errchkjson // Numbers and strings always encode.
+	return text
+}
+
+// decodeBody reads a body that it does not understand as a purge of everything.
+func decodeBody(text string) body {
+	var b body
+	if json.Unmarshal([]byte(text), &b) != nil || b.Version != bodyVersion {
+		return body{Purges: []ledger.Purge{purgeOfEverything(false)}}
+	}
+	return b
+}
+
+func purgeOfEverything(soft bool) ledger.Purge {
+	return ledger.Purge{ID: newNonce(), Labels: []ledger.Label{ledger.Everything}, Soft: soft}
+}
+
+// newNonce returns a random number above zero, of at most 18 digits.
+func newNonce() uint64 { return 1 + rand.Uint64N(1e18-1) } //nolint:gosec // It need only differ.
+
+// weigh counts labels, and one more for each purge so that none is free.
+func weigh(purges ...ledger.Purge) (weight int) {
+	for _, p := range purges {
+		weight += 1 + len(p.Labels)
+	}
+	return weight
+}
