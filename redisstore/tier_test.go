@@ -1,0 +1,143 @@
+package redisstore_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/snowshed/snowshed/cache"
+	"github.com/snowshed/snowshed/internal/ledger"
+	"github.com/snowshed/snowshed/internal/redistest"
+)
+
+func TestOutdatedEntriesStayGone(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	a, b := joinPair(t, server.Client(), server.Client())
+	a.Set(address(1, 0), []byte("old"), time.Minute)
+	if !a.Outdate(t.Context(), 1) {
+		t.Error("Outdate overtook a queued Set")
+	}
+	a.Set(address(1, 1), []byte("sibling"), time.Minute)
+	b.awaitValue(address(1, 1), "sibling")
+	b.wantValue(address(1, 0), "")
+	a.Delete(address(1, 1))
+	a.wantValue(address(1, 1), "")
+	if a.Outdate(t.Context(), 2) {
+		t.Error("Outdate found an entry that was never set")
+	}
+	b.awaitChange(2)
+}
+
+func TestMarkerOutlivesItsLongestEntry(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	a := join(t, server.Client())
+	for variant, ttl := range []time.Duration{time.Minute, time.Hour, time.Minute} {
+		a.Set(address(1, byte(variant)), []byte("v"), ttl)
+	}
+	a.wantValue(address(1, 0), "v")
+	if left, _ := server.Do("ttl", "app|{0000000000000001}").Int(); left < 3500 {
+		t.Errorf("the marker has %d s left", left)
+	}
+}
+
+func TestOutdateDuringAnOutageIsMadeUpFor(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	proxy := redistest.NewProxy(t, server)
+	a, b := joinPair(t, proxy.Client(), server.Client())
+	a.awaitWritable(address(1, 0), "old")
+	outdateWhileCut := func(subjects []ledger.Label) {
+		proxy.Cut()
+		a.awaitDown()
+		for _, subject := range subjects {
+			a.Outdate(t.Context(), subject)
+		}
+		proxy.Heal()
+	}
+	outdateWhileCut(labelsFrom(1, 2))
+	a.awaitPurge(1)
+	b.awaitPurge(1)
+	b.awaitChange(2)
+	b.wantHeard(2, 0)
+	outdateWhileCut(labelsFrom(1, 50_000))
+	if !a.awaitPurge(ledger.Everything).Soft || !b.awaitPurge(ledger.Everything).Soft {
+		t.Error("the overflow was a hard purge")
+	}
+	a.wantHeard(ledger.Everything, 1)
+}
+
+type claimed struct {
+	latest string
+	err    error
+}
+
+// awaitLease returns once in is waiting for the lease.
+func awaitLease(ctx context.Context, server *redistest.Server, in *instance, at cache.Address) <-chan claimed {
+	result := make(chan claimed, 1)
+	go func() {
+		latest, _, err := in.Claim(ctx, at, true)
+		result <- claimed{string(latest), err}
+	}()
+	in.await("the waiter is known", func() bool { return len(keysLike(server, "*:lease:*")) > 0 })
+	return result
+}
+
+func TestWaiterGetsTheFillOfALongLease(t *testing.T) {
+	t.Parallel()
+	server, at := redistest.Start(t), address(1, 0)
+	a, b := joinPair(t, server.Client(), server.Client())
+	release := a.claim(at)
+	if _, _, err := b.Claim(t.Context(), at, false); !errors.Is(err, cache.ErrClaimed) {
+		t.Fatalf("second Claim: %v", err)
+	}
+	waiter := awaitLease(t.Context(), server, b, at)
+	time.Sleep(2 * time.Second) // Longer than a lease that is not renewed.
+	a.Set(at, []byte("filled"), time.Minute)
+	release()
+	if got := <-waiter; got != (claimed{latest: "filled"}) {
+		t.Errorf("the waiter got %v", got)
+	}
+	for range 100 {
+		a.claim(at)()
+	}
+}
+
+func TestWaiterTakesOverFromADeadHolder(t *testing.T) {
+	t.Parallel()
+	server, at := redistest.Start(t), address(1, 0)
+	proxy := redistest.NewProxy(t, server)
+	a, b := joinPair(t, proxy.Client(), server.Client())
+	release := a.claim(at)
+	waiter := awaitLease(t.Context(), server, b, at)
+	proxy.Cut()
+	if got := <-waiter; got.err != nil {
+		t.Fatal(got.err)
+	}
+	proxy.Heal()
+	a.awaitUp()
+	release()
+	if _, _, err := a.Claim(t.Context(), at, false); !errors.Is(err, cache.ErrClaimed) {
+		t.Errorf("Claim after releasing an expired lease: %v, want ErrClaimed", err)
+	}
+}
+
+func TestWaiterLeavesWithItsContextOrWithRedis(t *testing.T) {
+	t.Parallel()
+	server, at := redistest.Start(t), address(1, 0)
+	a, b := joinPair(t, server.Client(), server.Client())
+	a.claim(at)
+	ctx, cancel := context.WithCancel(t.Context())
+	leaver, stayer := awaitLease(ctx, server, b, at), awaitLease(t.Context(), server, b, at)
+	cancel()
+	if got := <-leaver; !errors.Is(got.err, context.Canceled) {
+		t.Errorf("the leaver got %v", got)
+	}
+	server.Freeze()
+	if got := <-stayer; got.err == nil {
+		t.Error("the waiter got a lease from a frozen Redis")
+	}
+	server.Thaw()
+}
