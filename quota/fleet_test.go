@@ -134,6 +134,15 @@ func TestAnEvenClientUnderAFleetsRateIsNeverRefused(t *testing.T) {
 	}
 }
 
+func TestAFleetUnderSteadyOverloadKeepsAdmittingItsRate(t *testing.T) {
+	for _, limit := range []int{50, 300, 2000} {
+		inFleet(t, fmt.Sprint(limit, "-S"), func(t *testing.T, _ *fleet, ls []*quota.Limiter) {
+			admitted := sendEvenly(15*limit, time.Second/time.Duration(3*limit), ls...)
+			wantBetween(t, "admitted in 5 s", admitted, 5*limit*95/100, 5*limit)
+		})
+	}
+}
+
 func TestALargeQuotaCostsFewClaims(t *testing.T) {
 	inFleet(t, "100000-M", func(t *testing.T, f *fleet, ls []*quota.Limiter) {
 		want(t, "admitted", send(50_000, "a", ls...), 50_000)
