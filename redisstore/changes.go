@@ -65,7 +65,8 @@ type changes struct {
 	// announced again at echoAt, since other instances may reconnect later.
 	hints, echoes map[ledger.Label]struct{}
 	echoAt        time.Time
-	overflowed    bool
+	// overflowed gives way to collapsing until the purge of everything is queued.
+	overflowed, collapsing bool
 }
 
 type question struct {
@@ -92,7 +93,7 @@ func (c *changes) update(change func()) {
 		clear(c.unasked)
 		clear(c.hints)
 	}
-	c.behind.Store(c.overflowed || len(c.unasked) > 0)
+	c.behind.Store(c.overflowed || c.collapsing || len(c.unasked) > 0)
 }
 
 func (c *changes) postpone(subject ledger.Label, purge bool) {
@@ -115,7 +116,7 @@ func (c *changes) isUnasked(subject uint64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, unasked := c.unasked[ledger.Label(subject)]
-	return unasked || c.overflowed
+	return unasked || c.overflowed || c.collapsing
 }
 
 func (c *changes) flush(ctx context.Context) {
@@ -136,9 +137,10 @@ func (c *changes) flush(ctx context.Context) {
 // collapse makes up for the subjects that there was no room for.
 func (c *changes) collapse() {
 	var overflowed bool
-	c.update(func() { overflowed, c.overflowed = c.overflowed, false })
+	c.update(func() { overflowed, c.collapsing, c.overflowed = c.overflowed, c.overflowed, false })
 	if overflowed {
-		c.log.originate(ledger.Purge{Labels: []ledger.Label{ledger.Everything}, Soft: true})
+		c.log.originate(purgeOfEverything(true))
+		c.update(func() { c.collapsing = false })
 	}
 }
 

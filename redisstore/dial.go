@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
 // Dial returns a client for a URL, without connecting. The caller closes it.
@@ -109,7 +110,14 @@ func (t *target) standalone() (redis.UniversalClient, error) {
 	if err != nil {
 		return nil, err
 	}
+	options.MaintNotificationsConfig = withoutLookup()
 	return redis.NewClient(options), nil
+}
+
+// withoutLookup turns off maintenance notifications, for which go-redis resolves
+// the host's name as it makes a client.
+func withoutLookup() *maintnotifications.Config {
+	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 }
 
 func (t *target) cluster() (redis.UniversalClient, error) {
@@ -128,7 +136,7 @@ func (t *target) clusterOptions() (*redis.ClusterOptions, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Addrs = append(options.Addrs, t.addrs[1:]...)
+	options.Addrs, options.MaintNotificationsConfig = append(options.Addrs, t.addrs[1:]...), withoutLookup()
 	if options.TLSConfig != nil && len(options.Addrs) > 1 {
 		options.TLSConfig.ServerName = "" // Each host is checked against its own name.
 	}

@@ -1,11 +1,16 @@
 package redisstore_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/snowshed/snowshed/cache"
 	"github.com/snowshed/snowshed/internal/ledger"
@@ -13,18 +18,49 @@ import (
 	"github.com/snowshed/snowshed/redisstore"
 )
 
+var outages = map[string]struct{ begin, end func(*redistest.Server) }{
+	"killed": {(*redistest.Server).Kill, (*redistest.Server).Restart},
+	"frozen": {(*redistest.Server).Freeze, (*redistest.Server).Thaw},
+}
+
+func TestSilentRedisCostsARequestOneDeadline(t *testing.T) {
+	dial := func(context.Context, string, string) (net.Conn, error) {
+		conn, _ := net.Pipe()
+		return conn, nil
+	}
+	for name, newClient := range map[string]func() redis.UniversalClient{
+		"standalone": func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: "127.0.0.1:1", Dialer: dial}) },
+		"cluster": func() redis.UniversalClient {
+			return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{"127.0.0.1:1"}, Dialer: dial})
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client := newClient()
+			in, begin := launch(t, redisstore.Config{Client: client}), time.Now()
+			_, getErr := in.Get(t.Context(), address(1, 0))
+			_, _, claimErr := in.Claim(t.Context(), address(1, 0), true)
+			if waited := time.Since(begin); getErr == nil || claimErr == nil || waited > 50*time.Millisecond {
+				t.Errorf("%s: errors %v and %v after %v", name, getErr, claimErr, waited)
+			}
+			in.purgeInVain(7)
+			_ = in.Close()
+			if waited := time.Since(begin); waited > 600*time.Millisecond {
+				t.Errorf("%s: closed after %v", name, waited)
+			}
+			_ = client.Close()
+			time.Sleep(time.Minute) // For go-redis's own goroutines.
+		})
+	}
+}
+
 func TestOutageCostsOneDeadlineAndTwoLogLines(t *testing.T) {
 	t.Parallel()
-	type server = redistest.Server
-	for name, fault := range map[string][2]func(*server){
-		"killed": {(*server).Kill, (*server).Restart},
-		"frozen": {(*server).Freeze, (*server).Thaw},
-	} {
+	for name, fault := range outages {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Start(t)
 			a, b := joinPair(t, server.Client(), server.Client())
-			fault[0](server)
+			fault.begin(server)
 			if _, err := a.Get(t.Context(), address(1, 0)); !errors.Is(err, redisstore.ErrUnreachable) {
 				t.Fatalf("Get: %v", err)
 			}
@@ -33,7 +69,7 @@ func TestOutageCostsOneDeadlineAndTwoLogLines(t *testing.T) {
 			}
 			a.purgeInVain(7)
 			a.await("the outage is logged", func() bool { return a.lines("out of reach") > 0 })
-			fault[1](server)
+			fault.end(server)
 			a.awaitWritable(address(1, 0), "v")
 			b.awaitPurge(7)
 			if a.lines("out of reach") != 1 || a.lines("is back") != 1 || a.Size() != 2 {
@@ -137,19 +173,14 @@ func TestReadsComeFromAReplicaWhileItLives(t *testing.T) {
 	}
 }
 
-var primaryFaults = map[string]func(*redistest.Server){
-	"killed": (*redistest.Server).Kill,
-	"frozen": (*redistest.Server).Freeze,
-}
-
 func TestSentinelFailover(t *testing.T) {
 	t.Parallel()
-	for name, fault := range primaryFaults {
+	for name, fault := range outages {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			group := redistest.StartSentinel(t)
 			a, b := joinPair(t, dialed(t, group.URL()), dialed(t, group.URL()+"?route_randomly=true"))
-			fault(group.Primary)
+			fault.begin(group.Primary)
 			a.purgeInVain(7)
 			group.AwaitFailover()
 			promoted := time.Now()
@@ -172,7 +203,7 @@ func addressOn(cluster *redistest.Cluster, shard int) cache.Address {
 
 func TestClusterFailoverAffectsOnlyItsShard(t *testing.T) {
 	t.Parallel()
-	for name, fault := range primaryFaults {
+	for name, fault := range outages {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cluster := redistest.StartCluster(t, true)
@@ -181,7 +212,7 @@ func TestClusterFailoverAffectsOnlyItsShard(t *testing.T) {
 			lost, spared := addressOn(cluster, shard), addressOn(cluster, (shard+1)%3)
 			a.awaitWritable(lost, "v")
 			a.awaitWritable(spared, "v")
-			fault(cluster.Primaries[shard])
+			fault.begin(cluster.Primaries[shard])
 			a.purgeInVain(7)
 			a.wantValue(spared, "v")
 			a.claim(spared)()

@@ -69,7 +69,7 @@ func (l *purgeLog) publish(p ledger.Purge) <-chan error {
 func (l *purgeLog) originate(p ledger.Purge) {
 	p.ID = newNonce()
 	l.audience.purged(p)
-	l.publish(p)
+	_ = l.publish(p) // It stays queued until the log has it.
 }
 
 func (l *purgeLog) flush(ctx context.Context) {

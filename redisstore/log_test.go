@@ -14,7 +14,9 @@ func TestPurgeReachesOthersAndLaterInstances(t *testing.T) {
 	a, b := joinPair(t, server.Client(), server.Client())
 	before := a.Position()
 	a.purge(7)
-	<-a.Publish(ledger.Purge{Labels: []ledger.Label{8}, Soft: true})
+	if err := <-a.Publish(ledger.Purge{Labels: []ledger.Label{8}, Soft: true}); err != nil {
+		t.Fatal(err)
+	}
 	b.await("both are read", func() bool { return b.Position() == a.Position() })
 	late := join(t, server.Client())
 	a.wantHeard(7, 0)

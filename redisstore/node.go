@@ -28,6 +28,7 @@ type node struct {
 	retire context.CancelFunc
 
 	calls, writes, control lane
+	shortcut               shortcut
 
 	conn atomic.Pointer[redis.UniversalClient]
 	// reader is the replica that takes this primary's reads, if any.
@@ -82,6 +83,7 @@ func (n *node) lanes() [3]*lane { return [...]*lane{&n.calls, &n.writes, &n.cont
 func (n *node) connect(client redis.UniversalClient) {
 	if plain, ok := client.(*redis.Client); ok {
 		client = plain.WithTimeout(n.guard.patience)
+		n.shortcut.client.Store(plain.WithTimeout(n.guard.watchdog.interval))
 	}
 	n.conn.Store(&client)
 }

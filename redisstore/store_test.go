@@ -143,6 +143,24 @@ func TestDialGivesThePasswordToTheDataServers(t *testing.T) {
 	}
 }
 
+func FuzzDial(f *testing.F) {
+	f.Add("redis+sentinel", "localhost,[::1]:1/main/1")
+	f.Add("rediss+replicas", "localhost/2")
+	f.Add("unix", "/tmp/socket")
+	f.Fuzz(func(t *testing.T, scheme, rest string) {
+		// An option such as min_idle_conns would make go-redis connect.
+		if strings.Contains(scheme+rest, "?") || strings.Contains(scheme+rest, "secret") {
+			t.Skip()
+		}
+		client, err := redisstore.Dial(scheme + "://user:secret@" + rest)
+		if err == nil {
+			_ = client.Close()
+		} else if strings.Contains(err.Error(), "secret") {
+			t.Error(err)
+		}
+	})
+}
+
 func TestDialErrorsHideThePassword(t *testing.T) {
 	for _, url := range []string{
 		"", "user:secret@localhost", "http://:secret@localhost", "redis+ring://:secret@localhost",

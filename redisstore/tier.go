@@ -38,17 +38,24 @@ func (s *Store) Get(ctx context.Context, at cache.Address) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := n.laneFor(at.Subject)
-	if replica := n.reader.Load(); replica != nil && l == &n.calls && replica.isUp() {
-		l = &replica.calls
-	}
 	read := newRead(ctx, marker, entry)
-	if err := l.runSized(ctx, int(n.entrySize.Load()), read); err != nil {
+	if err := n.readEntry(ctx, at.Subject, read); err != nil {
 		return nil, err
 	}
 	value := s.entryOf(at, read)
 	n.noteEntrySize(len(value))
 	return value, nil
+}
+
+func (n *node) readEntry(ctx context.Context, subject uint64, read redis.Cmder) error {
+	bytes := int(n.entrySize.Load())
+	if l := n.laneFor(subject); l != &n.calls {
+		return l.runSized(ctx, bytes, read)
+	}
+	if replica := n.reader.Load(); replica != nil && replica.isUp() {
+		return replica.read(ctx, bytes, read)
+	}
+	return n.read(ctx, bytes, read)
 }
 
 // readableNode returns the primary for key, once its entries can be judged.

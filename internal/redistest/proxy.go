@@ -100,6 +100,7 @@ func (p *Proxy) serve(client net.Conn) {
 		return
 	}
 	ctx, hangUp := context.WithCancel(link)
+	defer hangUp()
 	replies := make(chan chunk, 256)
 	for _, relay := range []func(){
 		func() { _, _ = io.Copy(server, gate{link, client}) },
