@@ -63,19 +63,17 @@ func (b *Budget) arrive(req Request, instances int) (p *Permit, turn <-chan stru
 	defer b.mu.Unlock()
 	now := time.Now()
 	b.control.setFleet(instances)
+	b.control.forget(now, b.slots.inFlight)
 	if b.limit(now) != b.slots.limit || b.pacer.due(now) {
 		b.dispatch(now)
 	}
 	// Nobody who could run is left in the queue, so a call that fits overtakes nobody.
 	c := claim{Request: req, route: b.slots.route(req.Route)}
-	fits := b.slots.fits(&c)
+	fits := b.slots.fits(&c, now)
 	if fits && b.pacer.take(now) {
 		p = &Permit{budget: b, claim: c}
 		b.start(p, now)
 		return p, nil
-	}
-	if !fits {
-		b.control.press()
 	}
 	if req.NoWait || !b.makeRoom(&c, now) {
 		b.refused++
@@ -106,16 +104,15 @@ func (b *Budget) makeRoom(c *claim, now time.Time) bool {
 
 // overloaded tells standing overload from a burst that the limit is still opening up for.
 func (b *Budget) overloaded(now time.Time) bool {
-	return b.queue.standing(now) && (b.fixed || b.pacer.limiter != nil || !b.control.opening())
+	return b.queue.standing(now) && (b.fixed || b.pacer.limiter != nil || !b.control.opening)
 }
 
 // dispatch hands every free slot to the queue. It follows each change that may have freed one.
 func (b *Budget) dispatch(now time.Time) {
 	b.slots.limit = b.limit(now)
 	for len(b.queue.waiting) > 0 {
-		p := b.queue.best(&b.slots, b.overloaded(now))
+		p := b.queue.best(&b.slots, now, b.overloaded(now))
 		if p == nil {
-			b.control.press()
 			return
 		}
 		if !p.started && !b.pacer.take(now) {

@@ -41,6 +41,7 @@ func New(cfg Config) (*Budget, error) {
 		fixed:   cfg.Fixed,
 		maxWait: cmp.Or(cfg.MaxWait, defaultMaxWait),
 		fleet:   cfg.Fleet,
+		control: newController(),
 		slots:   slots{fixed: cfg.Fixed},
 		queue:   queue{size: cfg.Queue},
 	}

@@ -13,7 +13,7 @@ const (
 	maxCalls = 10_000
 
 	defaultQueue   = 1024
-	defaultMaxWait = 2 * time.Second
+	defaultMaxWait = 3 * time.Second
 )
 
 // Config describes a [Budget]. The zero value adapts to the origin and suits most services.
@@ -33,7 +33,7 @@ type Config struct {
 	// standing overload. A negative value refuses at once.
 	Queue int
 
-	// MaxWait is the longest wait in the queue. Zero means 2 seconds.
+	// MaxWait is the longest wait in the queue. Zero means 3 seconds.
 	MaxWait time.Duration
 
 	// Fleet describes the instances that share the origin. Nil means that this one is alone.

@@ -86,14 +86,15 @@ func (p *Permit) rejoin() <-chan struct{} {
 	b := p.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	now := time.Now()
 	switch {
 	case p.state != paused:
 		return nil
-	case b.slots.fits(&p.claim):
-		b.start(p, time.Now())
+	case b.slots.fits(&p.claim, now):
+		b.start(p, now)
 		return nil
 	}
-	return b.queue.push(p, time.Now())
+	return b.queue.push(p, now)
 }
 
 // stop gives up the slot or the place in the queue, whichever p has.
@@ -112,6 +113,13 @@ func (p *Permit) stop(next state, now time.Time) {
 func (p *Permit) finish(result Result, now time.Time) {
 	b := p.budget
 	p.stop(finished, now)
-	b.control.end(now, sample{ticket: p.ticket, route: &p.route.baseline, latency: p.latency, result: result})
+	p.route.answered(now)
+	b.control.end(now, sample{
+		ticket:   p.ticket,
+		route:    &p.route.latencies,
+		latency:  p.latency,
+		result:   result,
+		inFlight: b.slots.inFlight,
+	})
 	b.dispatch(now)
 }

@@ -67,14 +67,14 @@ func (q *queue) count(p *Permit, n int) {
 
 // best returns the most valuable call that fits a slot, or nil. Among equals it is the oldest, but
 // under standing overload the newest: not all will be served, and its client is surely still there.
-func (q *queue) best(s *slots, standing bool) (best *Permit) {
+func (q *queue) best(s *slots, now time.Time, standing bool) (best *Permit) {
 	if s.full() {
 		return nil
 	}
 	hotOverShare := 2*s.hot >= s.limit
 	most := int64(math.MinInt64)
 	for _, p := range q.waiting {
-		if !s.fits(&p.claim) {
+		if !s.fits(&p.claim, now) {
 			continue
 		}
 		if p.started {

@@ -1,12 +1,19 @@
 package budget
 
+import "time"
+
 // maxRoutes bounds per-route state. Later routes share one record.
 const maxRoutes = 256
 
 type route struct {
-	inFlight int
-	queued   int
-	baseline baseline
+	inFlight  int
+	queued    int
+	latencies latencies
+	trusted   time.Time // until when its last answer vouches for it
+}
+
+func (r *route) answered(now time.Time) {
+	r.trusted = now.Add(patience(r.latencies.typical()))
 }
 
 // A claim is a request with its route looked up.
@@ -45,10 +52,12 @@ func (s *slots) route(name string) *route {
 }
 
 // fits reports whether c may take a slot now.
-func (s *slots) fits(c *claim) bool {
+func (s *slots) fits(c *claim, now time.Time) bool {
 	switch {
 	case s.inFlight >= s.ceiling, c.route.inFlight >= s.routeCap(c.Route):
 		return false
+	case !s.fixed && c.route.inFlight >= startLimit && !now.Before(c.route.trusted):
+		return false // it may hang, or be far slower than the routes that opened the limit
 	case c.Hot && s.hot >= max(1, s.limit-reserve(s.limit)):
 		return false
 	case s.inFlight < s.limit:
