@@ -29,7 +29,9 @@ func TestSilentRedisCostsARequestOneDeadline(t *testing.T) {
 		return conn, nil
 	}
 	for name, newClient := range map[string]func() redis.UniversalClient{
-		"standalone": func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: "127.0.0.1:1", Dialer: dial}) },
+		"standalone": func() redis.UniversalClient {
+			return redis.NewClient(&redis.Options{Addr: "127.0.0.1:1", Dialer: dial})
+		},
 		"cluster": func() redis.UniversalClient {
 			return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{"127.0.0.1:1"}, Dialer: dial})
 		},

@@ -76,7 +76,7 @@ func (l *purgeLog) flush(ctx context.Context) {
 	drained := l.queue.drained()
 	l.guard.catchUp.ring()
 	select {
-	case <-drained:
+	case <-drained: //nolint:errcheck // Close goes on either way.
 	case <-ctx.Done():
 	}
 }

@@ -94,8 +94,8 @@ func TestLostLogCostsAnIntactFleetNoLocalEntry(t *testing.T) {
 			}
 			late := join(t, server.Client())
 			for range 2 {
+				b.await("all is read", func() bool { return b.Position() == a.Position() && late.Position() == a.Position() })
 				before := a.Position()
-				b.await("all is read", func() bool { return b.Position() == before && late.Position() == before })
 				fault(server)
 				for _, in := range []*instance{a, b, late} {
 					in.awaitEpochAfter(before)
