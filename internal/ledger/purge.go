@@ -45,7 +45,8 @@ const (
 // A Follower hears what the rest of the fleet does. Its methods do not block.
 type Follower interface {
 	// Purged reports a purge that this instance did not publish. It is called
-	// before the log's position moves past the purge.
+	// after the log's own verdicts reflect the purge, and before the log's
+	// position moves past it.
 	Purged(Purge)
 	// Changed reports that another instance saw a write to subject and knew of
 	// no entry for it.

@@ -1,0 +1,54 @@
+package httpcache
+
+import (
+	"slices"
+	"strings"
+)
+
+var (
+	// Stems match anywhere in a name, so they cover plurals and run-on words.
+	credentialStems = []string{
+		"auth", "token", "secret", "passw", "session", "cookie", "jwt", "bearer", "credential", "signature",
+		"cert", "csrf", "xsrf", "oidc", "saml", "assertion", "hmac", "dpop", "apikey", "accesskey", "appkey", "ticket",
+	}
+	callerStems = []string{
+		"user", "tenant", "account", "customer", "organi", "workspace", "principal", "identity", "email", "login",
+		"member", "subject", "consumer", "subscri", "permission", "entitlement", "impersonat", "behalf", "company",
+		"project", "merchant", "partner", "employee", "visitor", "caller", "licen",
+		"clientid", "clientdn", "deviceid", "appid", "applicationid", "orgid", "shopid", "storeid", "teamid", "cartid",
+	}
+	// Words are too short to match inside other words.
+	callerWords = []string{
+		"key", "keys", "sid", "sess", "uid", "sub", "dn", "upn", "org", "otp", "pass", "pin", "sig", "sso", "role", "roles",
+		"group", "groups", "team", "scope", "scopes", "claim", "claims", "actor", "admin", "mail", "owner", "realm", "sudo",
+	}
+)
+
+// Identifies reports whether a name, of a request field or a query parameter, says
+// that its value is a credential or tells who is calling.
+func Identifies(name string) bool {
+	words := strings.FieldsFunc(strings.ToLower(name), func(c rune) bool { return c < 'a' || c > 'z' })
+	joined := strings.Join(words, "")
+	if strings.HasSuffix(joined, "useragent") || strings.HasPrefix(joined, "secfetch") || strings.HasPrefix(joined, "secch") {
+		return false
+	}
+	return containsAny(joined, credentialStems) || containsAny(joined, callerStems) ||
+		slices.ContainsFunc(words, func(word string) bool { return slices.Contains(callerWords, word) })
+}
+
+// Grants reports whether the name of a response field says that it hands its
+// client a credential, as Set-Cookie does.
+func Grants(name string) bool {
+	switch name {
+	case "Content-Type", "Content-Length", "Cache-Control", "Cache-Tag", "Date", "Etag", "Vary":
+		return false
+	case "Authorization", "Authentication-Info", "Token", "X-Token":
+		return true
+	}
+	joined := strings.ReplaceAll(strings.ToLower(name), "-", "")
+	return containsAny(joined, []string{"session", "csrf", "xsrf", "jwt", "authtoken", "accesstoken", "refreshtoken", "apikey"})
+}
+
+func containsAny(s string, stems []string) bool {
+	return slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(s, stem) })
+}

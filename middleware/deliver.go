@@ -1,0 +1,167 @@
+package middleware
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/snowshed/snowshed/cache"
+	"github.com/snowshed/snowshed/internal/hotkey"
+	"github.com/snowshed/snowshed/internal/httpcache"
+)
+
+// ownLines is how many lines a delivery may add to the stored ones.
+const ownLines = 6
+
+func (v *visit) deliverEntry(source Source, why Reason, fwd forward) {
+	v.deliver(responseOf(v.entry), v.entry, Outcome{Route: v.Name, Source: source, Reason: why}, fwd)
+}
+
+// deliver is the one exit of every response that is sent from a copy. Its entry is nil if
+// it was not stored.
+func (v *visit) deliver(resp *response, e *cache.Entry, o Outcome, fwd forward) {
+	v.scope.report(v.Stats, o)
+	if v.scope.replay != nil {
+		v.w.WriteHeader(resp.status)
+		return
+	}
+	if e != nil && hotkey.Sample() {
+		v.observe(e.Name(), true)
+	}
+	h := headerWriter{header: v.w.Header()}
+	h.hasOuter = len(h.header) > 0
+	// Compression outside would encode our gzip again, or leave our length wrong.
+	outerEncodes := h.hasOuter && (h.header["Content-Encoding"] != nil || httpcache.HasMember(h.header["Vary"], "Accept-Encoding"))
+	h.setStored(resp)
+	v.setOwn(&h, resp, e, o, fwd)
+
+	body := &resp.plain
+	if resp.gzipped.body != nil && v.traits&(httpcache.Gzip|httpcache.Ranged) == httpcache.Gzip && !outerEncodes {
+		body = &resp.gzipped
+		h.set("Content-Encoding", "gzip")
+	}
+	if body.etag != "" {
+		h.set("Etag", body.etag)
+	}
+	switch {
+	case v.traits&(httpcache.Conditional|httpcache.Ranged) != 0 && resp.status == http.StatusOK:
+		serveConditional(v.w, v.r, resp, body.body)
+		return
+	case outerEncodes:
+	case body.length != "":
+		h.set("Content-Length", body.length)
+	case v.r.Method == http.MethodHead && len(body.body) > 0:
+		h.set("Content-Length", strconv.Itoa(len(body.body)))
+	}
+	v.w.WriteHeader(resp.status)
+	if len(body.body) > 0 && v.r.Method != http.MethodHead {
+		_, _ = v.w.Write(body.body) // the client has left
+	}
+}
+
+// setOwn adds the fields that speak of the cache rather than the content.
+func (v *visit) setOwn(h *headerWriter, resp *response, e *cache.Entry, o Outcome, fwd forward) {
+	var ttl time.Duration
+	if e != nil {
+		if age := e.Age(v.now); o.Source != FromOrigin || age >= time.Second {
+			h.set("Age", secondsText(age))
+		}
+		if v.ExposeTags && len(e.Tags()) > 0 {
+			h.set("Cache-Tag", strings.Join(e.Tags(), ", "))
+		}
+		ttl = e.TTL(v.now)
+	}
+	switch {
+	case o.Source == FromStale && v.user != "":
+		httpcache.Restrict(h.header, "private, no-cache")
+	case o.Source == FromStale && !h.restrictedAlready():
+		httpcache.Restrict(h.header, "no-cache")
+	case o.Source != FromStale && resp.control != "" && !h.restrictedAlready():
+		httpcache.Restrict(h.header, resp.control)
+	}
+	if resp.varyLine != "" {
+		h.add("Vary", resp.varyLine)
+	}
+	h.add("Cache-Status", cacheStatus(o, fwd, ttl))
+}
+
+// serveConditional answers validators and ranges, as RFC 9110, 13 and 14 lay down.
+func serveConditional(w http.ResponseWriter, r *http.Request, resp *response, body []byte) {
+	modified, _ := http.ParseTime(resp.line("Last-Modified")) // zero means unknown
+	http.ServeContent(w, r, "", modified, bytes.NewReader(body))
+}
+
+// A headerWriter gives each response its own copy of the lines, all in one allocation, so
+// that outer middleware may change them freely.
+type headerWriter struct {
+	header http.Header
+	// hasOuter means that there may be lines in the header already to add to.
+	hasOuter bool
+	spare    []string
+}
+
+func (h *headerWriter) setStored(resp *response) {
+	lines := make([]string, len(resp.lines)+ownLines)
+	copy(lines, resp.lines)
+	hasOuter := h.hasOuter
+	for _, f := range resp.fields {
+		own := lines[:f.count:f.count]
+		lines = lines[f.count:]
+		switch {
+		case f.appended && hasOuter:
+			own = slices.Concat(h.header[f.name], own)
+		case f.name == "Cache-Status":
+			h.hasOuter = true
+		}
+		h.header[f.name] = own
+	}
+	h.spare = lines
+}
+
+func (h *headerWriter) set(name, line string) {
+	if len(h.spare) == 0 {
+		h.spare = make([]string, 1)
+	}
+	h.spare[0] = line
+	h.header[name], h.spare = h.spare[:1:1], h.spare[1:]
+}
+
+func (h *headerWriter) add(name, line string) {
+	if h.hasOuter {
+		if lines := h.header[name]; len(lines) > 0 {
+			if !slices.Contains(lines, line) {
+				h.header[name] = append(slices.Clip(lines), line)
+			}
+			return
+		}
+	}
+	h.set(name, line)
+}
+
+// restrictedAlready reports whether outer middleware keeps the response from shared caches.
+func (h *headerWriter) restrictedAlready() bool {
+	control := httpcache.ParseControl(h.header["Cache-Control"])
+	return control.NoStore || control.Private
+}
+
+// digits holds the numbers below 100,000 in five places each, so that an Age of up to a
+// day is a substring.
+var digits = sync.OnceValue(func() string {
+	b := make([]byte, 0, 5*100_000)
+	for n := range 100_000 {
+		b = append(b, byte('0'+n/10_000), byte('0'+n/1000%10), byte('0'+n/100%10), byte('0'+n/10%10), byte('0'+n%10))
+	}
+	return string(b)
+})
+
+func secondsText(d time.Duration) string {
+	n := int(d / time.Second)
+	if n < 100 || n >= 100_000 {
+		return strconv.Itoa(n) // which has a table of its own for small numbers
+	}
+	return strings.TrimLeft(digits()[5*n:5*n+5], "0")
+}

@@ -1,0 +1,83 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+
+	"github.com/snowshed/snowshed/breaker"
+	"github.com/snowshed/snowshed/budget"
+	"github.com/snowshed/snowshed/internal/httpcache"
+)
+
+// budgetResults gives the budget's word for each of the breaker's.
+var budgetResults = [...]budget.Result{
+	breaker.Success: budget.Success,
+	breaker.Failure: budget.Failure,
+	breaker.Ignored: budget.Ignored,
+}
+
+// verdict returns what the exchange says of the origin's health.
+func (x *exchange) verdict() breaker.Result {
+	if x.refusal != NoReason {
+		return breaker.Ignored
+	}
+	if inner := x.inner.Load(); inner != nil && inner.Source != FromOrigin {
+		return breaker.Ignored
+	}
+	switch {
+	case x.failed || httpcache.Failure(x.Status()):
+		if x.clientAtFault() {
+			return breaker.Ignored
+		}
+		return breaker.Failure
+	case x.Status() == 0 && x.clientAtFault():
+		return breaker.Ignored
+	}
+	return breaker.Success
+}
+
+// clientAtFault reports whether the client has left or has broken off its upload.
+func (x *exchange) clientAtFault() bool {
+	return !x.detached && errors.Is(x.request.Context().Err(), context.Canceled) || x.upload != nil && x.upload.broken.Load()
+}
+
+// lock is free for an exchange that no other goroutine can see.
+func (x *exchange) lock() {
+	if x.timed {
+		x.mu.Lock()
+	}
+}
+
+func (x *exchange) unlock() {
+	if x.timed {
+		x.mu.Unlock()
+	}
+}
+
+// settle returns the permits that are still held.
+func (x *exchange) settle(result breaker.Result) {
+	x.tellBreakers(result)
+	if x.Holding() {
+		for _, permit := range take(x, &x.budgetPermits) {
+			permit.Release(budgetResults[result])
+		}
+	}
+}
+
+func (x *exchange) tellBreakers(result breaker.Result) {
+	for _, permit := range take(x, &x.breakerPermits) {
+		if x.upload != nil {
+			permit.Exclude(x.upload.waited())
+		}
+		permit.Done(result)
+	}
+}
+
+// take empties a list. Later additions don't touch what it returns.
+func take[T any](x *exchange, list *few[T]) []T {
+	x.lock()
+	taken := list.all
+	list.all = taken[len(taken):]
+	x.unlock()
+	return taken
+}
