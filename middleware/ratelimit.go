@@ -1,0 +1,145 @@
+package middleware
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/time/rate"
+
+	"github.com/snowshed/snowshed/quota"
+)
+
+// overLimitLogInterval is the least time between two lines of log-only mode.
+const overLimitLogInterval = 10 * time.Second
+
+// RateLimitConfig describes a [RateLimit].
+type RateLimitConfig struct {
+	// Limiter does the counting, and is required. Routes that share a Limiter
+	// share each client's quota.
+	Limiter *quota.Limiter
+
+	// Key names the client that a request counts against. Nil means the peer's
+	// address; behind a proxy, use [ClientAddress]. A request whose key is ""
+	// counts against its peer's address, so leaving a key out escapes nothing.
+	Key func(*http.Request) string
+
+	// LogOnly admits every request and sends no headers. Requests over the
+	// limit are counted in Stats, and logged in at most one line every 10 s.
+	LogOnly bool
+
+	// Logger gets the lines of log-only mode. Nil means [slog.Default].
+	Logger *slog.Logger
+
+	// Stats counts the refusals. Nil means that nothing does.
+	Stats *Stats
+}
+
+// RateLimit returns middleware that holds each client to the limiter's rate,
+// and answers the excess with 429 and a Retry-After that is the real wait.
+// Responses carry X-RateLimit-Limit, X-RateLimit-Remaining and
+// X-RateLimit-Reset, the Unix time at which Remaining next rises. Replays are
+// not counted.
+func RateLimit(config RateLimitConfig) (func(http.Handler) http.Handler, error) {
+	if config.Limiter == nil {
+		return nil, errors.New("middleware: RateLimitConfig.Limiter is nil: make one with quota.New")
+	}
+	l := &rateLimit{RateLimitConfig: config, logPace: rate.NewLimiter(rate.Every(overLimitLogInterval), 1)}
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if l.Limiter.Rate() == "" || IsReplay(r.Context()) || l.admit(w, r) {
+				next.ServeHTTP(w, r)
+			}
+		})
+	}, nil
+}
+
+// PerRoute is a [RateLimitConfig.Key] that gives each route one quota for all
+// its clients. It goes by [http.Request.Pattern], so requests that have not
+// been routed yet share a single quota.
+func PerRoute(r *http.Request) string { return cmp.Or(r.Pattern, "unrouted") }
+
+type rateLimit struct {
+	RateLimitConfig
+	logPace  *rate.Limiter
+	unlogged atomic.Int64
+}
+
+// admit reports whether the request may go on, and answers it if not.
+func (l *rateLimit) admit(w http.ResponseWriter, r *http.Request) bool {
+	key := l.key(r)
+	decision := l.Limiter.Allow(r.Context(), key)
+	if l.LogOnly {
+		if !decision.Allowed {
+			l.noteOverLimit(key)
+		}
+		return true
+	}
+	if decision.Limit > 0 { // the limit may have been lifted this instant
+		setQuotaHeaders(w.Header(), &decision)
+	}
+	if !decision.Allowed {
+		refuseClient(w, r, l.Stats)
+	}
+	return decision.Allowed
+}
+
+// key marks the address that stands in for a missing key with a zero byte, and
+// escapes that byte in real keys, so that no key can spend an address's quota.
+func (l *rateLimit) key(r *http.Request) string {
+	if l.Key == nil {
+		return parseHop(r.RemoteAddr).key()
+	}
+	switch key := l.Key(r); {
+	case key == "":
+		return "\x00" + parseHop(r.RemoteAddr).key()
+	case key[0] == 0:
+		return "\x00" + key
+	default:
+		return key
+	}
+}
+
+func (l *rateLimit) noteOverLimit(key string) {
+	l.Stats.overLimit()
+	l.unlogged.Add(1)
+	if l.logPace.Allow() {
+		cmp.Or(l.Logger, slog.Default()).Warn("requests over the rate limit were admitted (log-only)",
+			"limiter", l.Limiter.Name(), "rate", l.Limiter.Rate(),
+			"requests", l.unlogged.Swap(0), "last_key", l.Limiter.Digest(key))
+	}
+}
+
+func setQuotaHeaders(h http.Header, d *quota.Decision) {
+	numbers := new(headerNumbers)
+	h["X-Ratelimit-Limit"] = numbers.add(d.Limit)
+	h["X-Ratelimit-Remaining"] = numbers.add(d.Remaining)
+	h["X-Ratelimit-Reset"] = numbers.add(d.Reset)
+	if !d.Allowed {
+		h.Set("Retry-After", strconv.FormatInt(int64((d.RetryAfter+time.Second-1)/time.Second), 10))
+	}
+}
+
+// headerNumbers holds three header values of one response, and their
+// text, in a single allocation.
+type headerNumbers struct {
+	values      [3]string
+	digits      [30]byte
+	count, used uint8
+}
+
+// add returns n as a header's values. The slice shares no element or capacity
+// with another, so outer middleware may change it or append to it.
+func (h *headerNumbers) add(n int64) []string {
+	text := strconv.AppendInt(h.digits[h.used:h.used], n, 10) // allocates if digits is full
+	h.used = uint8(min(int(h.used)+len(text), len(h.digits))) //nolint:gosec // at most len(digits)
+	i := h.count
+	h.count++
+	h.values[i] = unsafe.String(&text[0], len(text)) //nolint:gosec // these bytes are never written again
+	return h.values[i : i+1 : i+1]
+}
