@@ -27,6 +27,7 @@ type response struct {
 	status int
 	// public means that identified callers may have it too.
 	public    bool
+	perUser   bool
 	alwaysAsk bool
 	// madeETag means that the handler gave none, and so must not be asked about it.
 	madeETag bool

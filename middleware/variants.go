@@ -100,6 +100,7 @@ func (m *miss) variantKey(vary []string, variant *digest) cache.Key {
 // store puts a response in the cache, behind an index if it varies.
 func (fl *filler) store(c *candidate, body []byte) *cache.Entry {
 	resp := c.stored(body, !fl.NoGzip)
+	resp.perUser = fl.user != ""
 	if len(c.vary) == 0 {
 		return fl.f.Store(fl.base, resp, c.lifetime, c.tags)
 	}

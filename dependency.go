@@ -1,0 +1,146 @@
+package snowshed
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/snowshed/snowshed/breaker"
+	"github.com/snowshed/snowshed/budget"
+	"github.com/snowshed/snowshed/quota"
+)
+
+const (
+	// defaultDependency names the budget of the routes that name none.
+	defaultDependency = "default"
+	maxShards         = 1 << 16
+)
+
+// A Guard is the budget and the breaker of a dependency, or of one of its shards.
+type Guard struct {
+	Budget  *budget.Budget
+	Breaker *breaker.Breaker
+}
+
+type dependency struct {
+	name    string
+	sharded bool
+	// guards has one element unless the dependency is sharded.
+	guards []Guard
+}
+
+func (d *dependency) guard(shard int) Guard {
+	n := len(d.guards)
+	return d.guards[(shard%n+n)%n]
+}
+
+// Guard returns the budget and the breaker of a dependency, to guard a [cache.Source] or a
+// plain call with. The shard is ignored unless the dependency has shards. The name "" stands
+// for the budget of the routes that name no dependency, with a breaker of no route's.
+//
+// It panics if the name is not printable text.
+func (s *Shield) Guard(name string, shard int) Guard {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return must(s.dependency(name)).guard(shard)
+}
+
+func (s *Shield) openDependencies() error {
+	if _, ok := s.cfg.Dependencies[defaultDependency]; ok {
+		return fmt.Errorf("field Dependencies holds %q: configure that one with Budget and Breaker", defaultDependency)
+	}
+	if _, err := s.dependency(defaultDependency); err != nil {
+		return err
+	}
+	for name := range s.cfg.Dependencies {
+		if err := checkName("dependency", name); err != nil {
+			return err
+		}
+		if _, err := s.dependency(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dependency returns the one of that name, making it if need be. The caller holds s.mu.
+func (s *Shield) dependency(name string) (*dependency, error) {
+	name = cmp.Or(name, defaultDependency)
+	if d := s.dependencies[name]; d != nil {
+		return d, nil
+	}
+	cfg := s.cfg.Dependencies[name]
+	if name == defaultDependency {
+		cfg = Dependency{Budget: s.cfg.Budget, Breaker: s.cfg.Breaker}
+	}
+	if err := checkName("dependency", name); err != nil {
+		return nil, err
+	}
+	if cfg.Shards < 0 || cfg.Shards > maxShards {
+		return nil, fmt.Errorf("dependency %q: Shards is %d: want from 0 to %d", name, cfg.Shards, maxShards)
+	}
+	d := &dependency{name: name, sharded: cfg.Shards > 0, guards: make([]Guard, max(cfg.Shards, 1))}
+	for shard := range d.guards {
+		var err error
+		if d.guards[shard], err = s.newGuard(d.guardName(shard), cfg); err != nil {
+			return nil, fmt.Errorf("dependency %q: %w", name, err)
+		}
+	}
+	s.dependencies[name] = d
+	return d, nil
+}
+
+func (d *dependency) guardName(shard int) string {
+	if d.sharded {
+		return d.name + "#" + strconv.Itoa(shard)
+	}
+	return d.name
+}
+
+func (s *Shield) newGuard(name string, cfg Dependency) (g Guard, err error) {
+	if fleet := s.fleet(); fleet != nil && cfg.Budget.Fleet == nil {
+		counter, err := quota.New(quota.Config{Name: "origin " + name, Fleet: fleet, Logger: s.logger})
+		if err != nil {
+			return g, err
+		}
+		cfg.Budget.Fleet = &originMeter{Fleet: fleet, counter: counter}
+	}
+	if g.Budget, err = budget.New(cfg.Budget); err != nil {
+		return g, err
+	}
+	g.Breaker, err = s.newBreaker(name, cfg.Breaker)
+	return g, err
+}
+
+func (s *Shield) newBreaker(name string, cfg breaker.Config) (*breaker.Breaker, error) {
+	theirs := cfg.OnChange
+	cfg.OnChange = func(from, to breaker.State) {
+		level := slog.LevelInfo
+		if to == breaker.Open {
+			level = slog.LevelWarn
+		}
+		s.logger.Log(context.Background(), level, "snowshed: breaker changed", "breaker", name, "from", from, "to", to)
+		if theirs != nil {
+			theirs(from, to)
+		}
+	}
+	return breaker.New(cfg)
+}
+
+// originMeter counts a budget's calls against its fleet-wide rate.
+type originMeter struct {
+	quota.Fleet
+	counter   *quota.Limiter
+	perSecond atomic.Int64
+}
+
+func (m *originMeter) Admit(ctx context.Context, perSecond int) bool {
+	if m.perSecond.Load() != int64(perSecond) {
+		_ = m.counter.SetRate(strconv.Itoa(perSecond) + "-S") // a budget's rate is positive
+		m.perSecond.Store(int64(perSecond))
+	}
+	return m.counter.Allow(ctx, "origin").Allowed
+}

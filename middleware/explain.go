@@ -1,0 +1,158 @@
+package middleware
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/snowshed/snowshed/cache"
+)
+
+const maxExplained = 100
+
+// An Explanation says what the cache holds for a URL.
+type Explanation struct {
+	// Entries lists up to a hundred, on any host and route.
+	Entries []ExplainedEntry `json:"entries"`
+	// PerUser counts the entries of single users, which are not listed.
+	PerUser int `json:"per_user"`
+	// Why says why no entry serves. It is empty if one does.
+	Why string `json:"why,omitempty"`
+}
+
+// An ExplainedEntry describes one entry, without its content.
+type ExplainedEntry struct {
+	Route string `json:"route"`
+	// Key is readable. The parts that come from header fields are a digest.
+	Key string `json:"key"`
+	// Tier is "local" or "redis".
+	Tier string `json:"tier"`
+	// State is "fresh", "stale", "stale-on-failure", "expired", "purged" or "unstorable".
+	State string `json:"state"`
+	// Reason is why the latest response was unstorable.
+	Reason Reason `json:"reason,omitzero"`
+
+	Status int      `json:"status,omitzero"`
+	Bytes  int      `json:"bytes,omitzero"`
+	Tags   []string `json:"tags,omitempty"`
+	Vary   []string `json:"vary,omitempty"`
+	// FreshFor is negative once the entry is stale. UsableFor includes stale serving.
+	AgeSeconds       float64 `json:"age_seconds"`
+	FreshForSeconds  float64 `json:"fresh_for_seconds"`
+	UsableForSeconds float64 `json:"usable_for_seconds"`
+}
+
+var stateNames = [...]string{
+	cache.Fresh: "fresh", cache.Aging: "fresh", cache.Stale: "stale",
+	cache.Lapsed: "stale-on-failure", cache.Expired: "expired", cache.Gone: "purged",
+}
+
+// Explain reports what this instance holds for a page's URL, and what Redis holds for the
+// page itself. It calls no handler, and visits the whole local tier.
+func (c *Cache) Explain(ctx context.Context, page Page) (Explanation, error) {
+	r, err := page.request()
+	if err != nil {
+		return Explanation{}, err
+	}
+	c.mu.RLock()
+	routes := c.routes
+	c.mu.RUnlock()
+	explanation := Explanation{Entries: []ExplainedEntry{}}
+	for _, subject := range c.subjects([]string{r.RequestURI}) {
+		for e := range c.store.About(subject) {
+			if i := slices.IndexFunc(routes, func(rt *route) bool { return strings.HasPrefix(e.Name(), rt.prefix) }); i >= 0 {
+				explanation.add(routes[i], e, FromLocal)
+			}
+		}
+	}
+	for _, rt := range routes {
+		if e := rt.lookBehind(r.WithContext(ctx)); e != nil {
+			explanation.add(rt, e, FromRedis)
+		}
+	}
+	explanation.conclude()
+	return explanation, nil
+}
+
+// lookBehind returns the entry that only Redis has for an anonymous request. It can't
+// for a route with a Key function, which may need the router.
+func (rt *route) lookBehind(r *http.Request) *cache.Entry {
+	anonymous := &route{RouteConfig: rt.RouteConfig, cache: rt.cache, prefix: rt.prefix, filter: rt.filter}
+	anonymous.Scope = nil
+	m := &miss{visit: visit{route: anonymous, r: r, freshness: cache.Gone}}
+	if rt.Key != nil || m.inspect() != NoReason {
+		return nil
+	}
+	m.base = m.key(m.appendKey(nil))
+	if m.lookAgain(); m.entry != nil {
+		return nil
+	}
+	defer func() {
+		// Looking must not change which tier the next request finds it in.
+		if m.entry != nil {
+			rt.cache.store.Evict(m.entry.Name())
+		}
+	}()
+	m.load()
+	return m.entry
+}
+
+func (x *Explanation) add(rt *route, e *cache.Entry, tier Source) {
+	store := rt.cache.store
+	now := store.Now()
+	freshness := store.Check(e, now, rt.MaxOffline)
+	entry := ExplainedEntry{Route: rt.Name, Key: readableKey(e.Name()[len(rt.prefix):]), Tier: tier.String(), State: stateNames[freshness]}
+	switch value := e.Value().(type) {
+	case *response:
+		if value.perUser {
+			x.PerUser++
+			return
+		}
+		entry.Status, entry.Bytes, entry.Tags, entry.Vary = value.status, len(value.plain.body), e.Tags(), value.vary
+		entry.FreshForSeconds, entry.UsableForSeconds = roundSeconds(e.TTL(now)), roundSeconds(e.Remaining(now))
+	case *unshareable:
+		if freshness > cache.Aging {
+			return
+		}
+		entry.State, entry.Reason = "unstorable", value.reason
+	default:
+		return
+	}
+	if entry.AgeSeconds = roundSeconds(e.Age(now)); len(x.Entries) < maxExplained {
+		x.Entries = append(x.Entries, entry)
+	}
+}
+
+func roundSeconds(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }
+
+// readableKey takes a key without its route's prefix.
+func readableKey(name string) string {
+	site, rest, _ := strings.Cut(name, separator)
+	target, parts, hasParts := strings.Cut(rest, separator)
+	if !hasParts {
+		return redact(site + target)
+	}
+	return redact(site+target) + " +" + cache.Address{Digest: digestOf([]byte(parts))}.String()[:8]
+}
+
+func (x *Explanation) conclude() {
+	slices.SortFunc(x.Entries, func(a, b ExplainedEntry) int { return strings.Compare(a.Route+a.Key, b.Route+b.Key) })
+	x.Why = "it has not been asked for since it was last evicted, it bypasses the cache, or no cached route serves it: " +
+		"the Cache-Status header of a request tells which"
+	if x.PerUser > 0 {
+		x.Why = "it is cached for single users only"
+	}
+	for _, entry := range x.Entries {
+		switch entry.State {
+		case "fresh", "stale":
+			x.Why = ""
+			return
+		case "unstorable":
+			x.Why = "its latest response could not be stored: " + entry.Reason.String()
+		default:
+			x.Why = "its entry is " + entry.State + ", so the next request fills it"
+		}
+	}
+}

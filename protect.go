@@ -1,0 +1,221 @@
+package snowshed
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/snowshed/snowshed/breaker"
+	"github.com/snowshed/snowshed/budget"
+	"github.com/snowshed/snowshed/degrade"
+	"github.com/snowshed/snowshed/middleware"
+	"github.com/snowshed/snowshed/quota"
+)
+
+const (
+	releaseSuffix = ".release"
+	maxName       = 100
+)
+
+type piece = func(http.Handler) http.Handler
+
+// A route is the state behind one name.
+type route struct {
+	name string
+	// policy is the first that the name was used with.
+	policy     Policy
+	stats      middleware.Stats
+	limiter    *quota.Limiter
+	dependency *dependency
+	// breaker is the route's own, or its dependency's. It is nil if there is one per shard.
+	breaker *breaker.Breaker
+	toggle  *degrade.Switch
+}
+
+// Protect returns the middleware for a route: its rate limit, cache, degrade switch, breaker,
+// origin budget and deadline, in that order. Put authentication outside it.
+//
+// The name appears in purges, metrics and the admin API. Calls with the same name share
+// their counters, quota, switch and breaker, and so must agree on Rate and Dependency.
+//
+// Protect panics on a bad name or policy, as [http.ServeMux.Handle] does on a bad pattern.
+func (s *Shield) Protect(name string, policy Policy) func(http.Handler) http.Handler {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	protect, err := s.protect(name, policy)
+	if err != nil {
+		panic(fmt.Errorf("snowshed: Protect(%q): %w", name, err))
+	}
+	return protect
+}
+
+func (s *Shield) protect(name string, p Policy) (piece, error) {
+	if p.RateKey == nil {
+		p.RateKey = s.client
+	}
+	rt, err := s.route(name, p)
+	if err != nil {
+		return nil, err
+	}
+	limit, err := middleware.RateLimit(middleware.RateLimitConfig{
+		Limiter: rt.limiter, Key: p.RateKey, LogOnly: p.RateLogOnly, Logger: s.logger, Stats: &rt.stats,
+	})
+	if err != nil {
+		return nil, err
+	}
+	inner, err := s.cacheAndGuards(rt, p)
+	if err != nil {
+		return nil, err
+	}
+	if p.Previous == nil {
+		return stack(limit, inner), nil
+	}
+	release, err := s.release(rt, p)
+	return stack(limit, release, inner), err
+}
+
+func (s *Shield) cacheAndGuards(rt *route, p Policy) (piece, error) {
+	cached, err := s.responses.Route(middleware.RouteConfig{Name: rt.name, TTL: p.TTL, Timeout: p.Timeout, Stats: &rt.stats, CacheOptions: p.Cache})
+	if err != nil {
+		return nil, err
+	}
+	degraded, err := middleware.Degrade(middleware.DegradeConfig{Switch: rt.toggle, Fallback: p.Fallback, Writes: p.FallbackWrites})
+	if err != nil {
+		return nil, err
+	}
+	pieces := append([]piece{cached, degraded}, rt.guards(p)...)
+	if p.Timeout == 0 {
+		return stack(pieces...), nil
+	}
+	deadline, err := middleware.Deadline(p.Timeout)
+	return stack(append(pieces, deadline)...), err
+}
+
+func (rt *route) guards(p Policy) []piece {
+	options := middleware.BudgetOptions{Route: rt.name, Critical: p.Critical}
+	d := rt.dependency
+	if p.Shard == nil {
+		return []piece{middleware.Breaker(rt.breaker), middleware.Budget(d.guard(0).Budget, options)}
+	}
+	return []piece{
+		middleware.BreakerFunc(func(r *http.Request) *breaker.Breaker { return d.guard(p.Shard(r)).Breaker }),
+		middleware.BudgetFunc(func(r *http.Request) *budget.Budget { return d.guard(p.Shard(r)).Budget }, options),
+	}
+}
+
+func (s *Shield) release(rt *route, p Policy) (piece, error) {
+	toggle := s.switches.Get(rt.name + releaseSuffix)
+	if toggle == nil {
+		var err error
+		cfg := degrade.Config{Client: p.RateKey, Initial: degrade.Setting{Share: p.PreviousShare}}
+		if toggle, err = s.switches.Add(rt.name+releaseSuffix, cfg); err != nil {
+			return nil, fmt.Errorf("PreviousShare: %w", err)
+		}
+	}
+	p.Cache.Version += " (previous)"
+	inner, err := s.cacheAndGuards(rt, p)
+	if err != nil {
+		return nil, err
+	}
+	return middleware.Release(toggle, inner(p.Previous))
+}
+
+// stack composes pieces, the outermost first.
+func stack(pieces ...piece) piece {
+	return func(next http.Handler) http.Handler {
+		for _, wrap := range slices.Backward(pieces) {
+			next = wrap(next)
+		}
+		return next
+	}
+}
+
+// route returns the state behind a name, making it if need be. The caller holds s.mu.
+func (s *Shield) route(name string, p Policy) (*route, error) {
+	if err := checkName("name", name); err != nil {
+		return nil, err
+	}
+	d, err := s.dependency(p.Dependency)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.validate(d); err != nil {
+		return nil, err
+	}
+	rt := s.routes[name]
+	if rt == nil {
+		return s.newRoute(name, p, d)
+	}
+	if first := rt.policy; first.Rate != p.Rate || first.Dependency != p.Dependency {
+		return nil, fmt.Errorf("the name is in use with Rate %q and Dependency %q, not %q and %q", first.Rate, first.Dependency, p.Rate, p.Dependency)
+	}
+	return rt, nil
+}
+
+func (p Policy) validate(d *dependency) error {
+	switch {
+	case d.sharded && p.Shard == nil:
+		return fmt.Errorf("field Shard is nil, but dependency %q has shards", d.name)
+	case !d.sharded && p.Shard != nil:
+		return fmt.Errorf("field Shard is set, but dependency %q has no Shards", d.name)
+	case d.sharded && p.Recovery != 0:
+		return fmt.Errorf("field Recovery is %v, but dependency %q has a breaker for each shard", p.Recovery, d.name)
+	case p.Previous == nil && p.PreviousShare != 0:
+		return errors.New("PreviousShare is set, but Previous is nil")
+	}
+	return nil
+}
+
+func (s *Shield) newRoute(name string, p Policy, d *dependency) (rt *route, err error) {
+	rt = &route{name: name, policy: p, dependency: d}
+	rt.limiter, err = quota.New(quota.Config{Name: "route " + name, Rate: p.Rate, Store: p.RateStore, Fleet: s.fleet(), Logger: s.logger})
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case p.Dependency == "":
+		if rt.breaker, err = s.newBreaker(name, s.cfg.Breaker); err != nil {
+			return nil, err
+		}
+	case !d.sharded:
+		rt.breaker = d.guard(0).Breaker
+	}
+	if rt.toggle, err = s.switches.Add(name, degrade.Config{Breaker: rt.breaker, Recovery: p.Recovery, Client: p.RateKey}); err != nil {
+		return nil, err
+	}
+	s.routes[name] = rt
+	return rt, nil
+}
+
+// Feature returns the switch of something that a handler can leave out of a page, such as
+// reviews. The handler asks it with [degrade.Switch.Degraded]. In mode auto it is degraded
+// while the dependency's breaker is open; with the dependency "", only by hand.
+//
+// Feature panics if the name is bad or taken.
+func (s *Shield) Feature(name, dependency string) *degrade.Switch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cfg := degrade.Config{Client: s.client}
+	if d := must(s.dependency(dependency)); dependency != "" && !d.sharded {
+		cfg.Breaker = d.guard(0).Breaker
+	}
+	return must(s.switches.Add(name, cfg))
+}
+
+func checkName(what, name string) error {
+	if name == "" || len(name) > maxName || strings.ContainsFunc(name, func(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }) {
+		return fmt.Errorf("%s is %q: want 1 to %d bytes of printable text", what, name, maxName)
+	}
+	return nil
+}
+
+// must is for the methods that stand in route tables.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(fmt.Errorf("snowshed: %w", err))
+	}
+	return value
+}

@@ -1,0 +1,153 @@
+package snowshed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/snowshed/snowshed/cache"
+	"github.com/snowshed/snowshed/degrade"
+	"github.com/snowshed/snowshed/middleware"
+	"github.com/snowshed/snowshed/quota"
+	"github.com/snowshed/snowshed/redisstore"
+)
+
+// A Shield protects the routes of one service. It is safe for concurrent use.
+type Shield struct {
+	cfg    Config
+	logger *slog.Logger
+	client func(*http.Request) string
+	// stores holds the primary Redis, if there is one, and then the standby.
+	stores    []*redisstore.Store
+	store     *cache.Cache
+	responses *middleware.Cache
+	switches  degrade.Registry
+
+	mu           sync.Mutex
+	routes       map[string]*route
+	dependencies map[string]*dependency
+
+	// life ends on Close, which waits for the tasks.
+	life  context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+}
+
+// New returns a Shield. It does no network I/O, so it succeeds while Redis is down. Close
+// the Shield when done.
+func New(cfg Config) (*Shield, error) {
+	s := &Shield{
+		cfg: cfg, logger: cmp.Or(cfg.Logger, slog.Default()),
+		routes: make(map[string]*route), dependencies: make(map[string]*dependency),
+	}
+	s.life, s.stop = context.WithCancel(context.Background())
+	for _, step := range []func() error{s.openRedis, s.openCache, s.openDependencies} {
+		if err := step(); err != nil {
+			_ = s.Close()
+			return nil, fmt.Errorf("snowshed: %w", err)
+		}
+	}
+	if len(s.stores) > 0 {
+		s.tasks.Go(s.shareHotPages)
+	}
+	return s, nil
+}
+
+func (s *Shield) openRedis() error {
+	if isNil(s.cfg.Redis) && !isNil(s.cfg.Standby) {
+		return errors.New("field Standby is set, but Redis is nil")
+	}
+	for i, client := range slices.DeleteFunc([]redis.UniversalClient{s.cfg.Redis, s.cfg.Standby}, isNil) {
+		logger := s.logger
+		if i > 0 {
+			logger = logger.With("redis", "standby")
+		}
+		store, err := redisstore.New(redisstore.Config{Client: client, Prefix: s.cfg.Prefix, Timeout: s.cfg.RedisTimeout, Logger: logger})
+		if err != nil {
+			return err
+		}
+		s.stores = append(s.stores, store)
+	}
+	return nil
+}
+
+// isNil also catches a nil *redis.Client, which is how an optional client is often held.
+func isNil(client redis.UniversalClient) bool {
+	value := reflect.ValueOf(client)
+	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
+}
+
+func (s *Shield) openCache() (err error) {
+	if s.client, err = middleware.ClientAddress(s.cfg.TrustedProxies...); err != nil {
+		return err
+	}
+	fleets := make([]cache.Fleet, len(s.stores))
+	for i, store := range s.stores {
+		fleets[i] = store
+	}
+	if s.store, err = cache.New(cache.Config{LocalBytes: s.cfg.LocalBytes, Fleets: fleets, Tiers: s.cfg.Tiers, Logger: s.logger}); err != nil {
+		return err
+	}
+	s.responses, err = middleware.NewCache(middleware.CacheConfig{Store: s.store, Root: s.cfg.Root, Logger: s.logger})
+	return err
+}
+
+// fleet returns what shares quotas among instances, or nil.
+func (s *Shield) fleet() quota.Fleet {
+	if len(s.stores) == 0 {
+		return nil
+	}
+	return s.stores[0]
+}
+
+// Close ends the Shield's goroutines, after sending Redis what is queued for it. Requests
+// that are still under way get their answers.
+func (s *Shield) Close() error {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.tasks.Wait()
+	if s.store != nil {
+		s.store.Close()
+	}
+	var errs []error
+	for _, store := range s.stores {
+		errs = append(errs, store.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Cache returns the chain of tiers, for a [cache.Source] of plain data.
+func (s *Shield) Cache() *cache.Cache { return s.store }
+
+// Purge ends the selected entries on every instance. Once it returns nil, this instance
+// never serves them again, and the others that can reach Redis stop within 100 ms. If Redis
+// is out of reach, the error wraps [cache.ErrLocalOnly]: the purge has taken effect here, and
+// reaches the others when Redis returns.
+func (s *Shield) Purge(ctx context.Context, p middleware.Purge) error {
+	return s.responses.Purge(ctx, p)
+}
+
+// PurgeTags purges the entries with any of these tags. A handler tags its response with a
+// Cache-Tag header or with [cache.AddTags].
+func (s *Shield) PurgeTags(ctx context.Context, tags ...string) error {
+	return s.Purge(ctx, middleware.Purge{Tags: tags})
+}
+
+// PurgeURLs purges the entries of these URLs, which may be bare paths.
+func (s *Shield) PurgeURLs(ctx context.Context, urls ...string) error {
+	return s.Purge(ctx, middleware.Purge{URLs: urls})
+}
+
+// Explain reports what is cached for a page, or why nothing is.
+func (s *Shield) Explain(ctx context.Context, page middleware.Page) (middleware.Explanation, error) {
+	return s.responses.Explain(ctx, page)
+}
