@@ -12,6 +12,7 @@ type outage struct {
 
 	probes    []time.Time // when each probe under way began
 	successes int
+	early     earlyProbes
 
 	othersAsked bool      // a subject that is not a suspect has been refused
 	yieldUntil  time.Time // until then, suspects leave the probe to the others
@@ -87,7 +88,7 @@ func (b *Breaker) recordProbe(id subjectID, result Result, now time.Time) {
 		b.probeSucceeded(id, now)
 	case Failure:
 		b.probeFailed(id, now)
-	case Ignored:
+	default:
 	}
 }
 

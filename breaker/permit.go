@@ -10,6 +10,7 @@ type Permit struct {
 	admitted   time.Duration // since the breaker was created; set for probes and timed calls
 	excluded   time.Duration
 	probe      bool
+	early      bool // the probe comes before the open period is over
 }
 
 // Allow reports whether a call may go to the origin. If so, the caller must call
@@ -38,7 +39,8 @@ func (b *Breaker) allowSlow(subject string) (Permit, bool) {
 		subject:    subject,
 		generation: b.generation,
 		admitted:   now.Sub(b.created),
-		probe:      verdict == probe,
+		probe:      verdict != pass,
+		early:      verdict == earlyProbe,
 	}, true
 }
 
@@ -59,7 +61,7 @@ func (p Permit) Done(result Result) {
 	if result == Success && b.Timed() && time.Since(b.created)-p.admitted-p.excluded >= b.config.SlowCall {
 		result = Failure
 	}
-	if result == Failure || b.calm.Load() == 0 {
+	if result == Failure || result == Overload || b.calm.Load() == 0 {
 		b.record(&p, result)
 	}
 }
@@ -68,10 +70,19 @@ func (b *Breaker) record(p *Permit, result Result) {
 	id := b.identify(p.subject)
 	now := b.lock()
 	defer b.unlock()
+	overload := result == Overload
+	if overload {
+		result = Failure
+	}
 	switch {
 	case b.held || p.generation != b.generation:
 	case b.state == Closed:
 		b.recordClosed(id, p.probe, result, now)
+		if overload && b.state == Open && b.outage.culprit == nobody {
+			b.outage.early.expect(now, b.config.OpenFor)
+		}
+	case p.early:
+		b.recordEarly(result, now)
 	default:
 		b.outage.endProbe(b.created.Add(p.admitted))
 		b.recordProbe(id, result, now)
@@ -85,6 +96,7 @@ const (
 	refuse verdict = iota
 	pass
 	probe
+	earlyProbe
 )
 
 func (b *Breaker) admit(id subjectID, now time.Time) verdict {
@@ -93,6 +105,8 @@ func (b *Breaker) admit(id subjectID, now time.Time) verdict {
 		return b.admitClosed(id, now)
 	case b.held:
 		return refuse
+	case b.state == Open && b.outage.early.start(now):
+		return earlyProbe
 	default:
 		return b.admitProbe(id, now)
 	}

@@ -46,6 +46,9 @@ const (
 	Success Result = iota // the origin answered
 	Failure               // the origin failed or ran out of time
 	Ignored               // nothing was learnt: the caller left, or the call was never made
+	// Overload is a Failure that may be due to the number of calls under way, as at a
+	// database's connection limit. If one opens the breaker, the first probes come early.
+	Overload
 )
 
 // A Status is a snapshot of a [Breaker].

@@ -75,6 +75,7 @@ func (b *Budget) arrive(req Request, instances int) (p *Permit, turn <-chan stru
 		b.start(p, now)
 		return p, nil
 	}
+	b.short = now
 	if req.NoWait || !b.makeRoom(&c, now) {
 		b.refused++
 		return nil, nil

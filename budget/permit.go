@@ -123,3 +123,13 @@ func (p *Permit) finish(result Result, now time.Time) {
 	})
 	b.dispatch(now)
 }
+
+// Crowded reports whether the call, if it has just failed, may have failed for the number of calls under
+// way: it was brief, and the budget has more callers than slots. Ask before [Permit.Release].
+func (p *Permit) Crowded() bool {
+	b := p.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	return now.Sub(p.since) < stallAfter && now.Sub(b.short) < stallAfter
+}
