@@ -1,0 +1,94 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+const pagePrefix = "/products/"
+
+// A size is a body's length, and how many such pages a site has.
+type size struct {
+	name         string
+	bytes, pages int
+}
+
+var (
+	tiny    = size{"200B", 200, 10_000}
+	typical = size{"1.5KiB", 1536, 10_000}
+	large   = size{"64KiB", 64 << 10, 400}
+	huge    = size{"1MiB", 1 << 20, 25}
+)
+
+type page struct {
+	path string
+	body []byte
+	// gzipped spares a peer the compression, which is the best that it can be given.
+	gzipped func() []byte
+}
+
+func newPages(size size) []page {
+	pages := make([]page, size.pages)
+	for id := range pages {
+		body := markup(id, size.bytes)
+		pages[id] = page{
+			path: pagePrefix + strconv.Itoa(id), body: body,
+			gzipped: sync.OnceValue(func() []byte { return compress(body) }),
+		}
+	}
+	return pages
+}
+
+// markup returns HTML that differs for each id, and compresses about as real pages do.
+func markup(id, length int) []byte {
+	random := rand.New(rand.NewPCG(uint64(id), 0))
+	body := fmt.Appendf(nil, "<h1>Product %d</h1>", id)
+	for len(body) < length {
+		body = fmt.Appendf(body, `<li class="offer"><a href="/offers/%x">From %d.99</a></li>`, random.Uint32(), random.IntN(500))
+	}
+	return body[:length]
+}
+
+func compress(body []byte) []byte {
+	var b bytes.Buffer
+	w, _ := gzip.NewWriterLevel(&b, gzip.BestSpeed) // the level is valid
+	w.Write(body)
+	w.Close()
+	return b.Bytes()
+}
+
+// An origin is the handler behind one side. It does no work, and counts its calls.
+type origin struct {
+	pages []page
+	// gzips makes it answer in gzip, for a peer that can't compress.
+	gzips bool
+	// header is added to each response.
+	header http.Header
+	calls  atomic.Int64
+}
+
+func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	o.calls.Add(1)
+	id, _ := strconv.Atoi(strings.TrimPrefix(r.URL.Path, pagePrefix)) // only our own paths arrive
+	header, body := w.Header(), o.pages[id].body
+	header.Set("Content-Type", "text/html; charset=utf-8")
+	for name, lines := range o.header {
+		header[name] = lines
+	}
+	if o.gzips {
+		header.Set("Content-Encoding", "gzip")
+		header.Set("Vary", "Accept-Encoding")
+		body = o.pages[id].gzipped()
+	}
+	w.Write(body)
+}
+
+// noContent stands behind the pieces that are timed alone.
+var noContent = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
