@@ -44,6 +44,9 @@ func (d *dependency) guard(shard int) Guard {
 // It panics if the name is not printable text.
 func (s *Shield) Guard(name string, shard int) Guard {
 	s.mu.Lock()
+	if s.dependencies[cmp.Or(name, defaultDependency)] == nil {
+		defer s.enforceStanding()
+	}
 	defer s.mu.Unlock()
 	return must(s.dependency(name)).guard(shard)
 }
@@ -72,10 +75,7 @@ func (s *Shield) dependency(name string) (*dependency, error) {
 	if d := s.dependencies[name]; d != nil {
 		return d, nil
 	}
-	cfg := s.cfg.Dependencies[name]
-	if name == defaultDependency {
-		cfg = Dependency{Budget: s.cfg.Budget, Breaker: s.cfg.Breaker}
-	}
+	cfg := s.dependencyConfig(name)
 	if err := checkName("dependency", name); err != nil {
 		return nil, err
 	}
@@ -91,6 +91,13 @@ func (s *Shield) dependency(name string) (*dependency, error) {
 	}
 	s.dependencies[name] = d
 	return d, nil
+}
+
+func (s *Shield) dependencyConfig(name string) Dependency {
+	if name == defaultDependency {
+		return Dependency{Budget: s.cfg.Budget, Breaker: s.cfg.Breaker}
+	}
+	return s.cfg.Dependencies[name]
 }
 
 func (d *dependency) guardName(shard int) string {

@@ -43,6 +43,7 @@ type route struct {
 //
 // Protect panics on a bad name or policy, as [http.ServeMux.Handle] does on a bad pattern.
 func (s *Shield) Protect(name string, policy Policy) func(http.Handler) http.Handler {
+	defer s.enforceStanding()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	protect, err := s.protect(name, policy)
@@ -196,6 +197,7 @@ func (s *Shield) newRoute(name string, p Policy, d *dependency) (rt *route, err 
 //
 // Feature panics if the name is bad or taken.
 func (s *Shield) Feature(name, dependency string) *degrade.Switch {
+	defer s.enforceStanding()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	cfg := degrade.Config{Client: s.client}

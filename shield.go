@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -35,6 +36,14 @@ type Shield struct {
 	routes       map[string]*route
 	dependencies map[string]*dependency
 
+	// The console's state.
+	instance string
+	started  time.Time
+	book     book
+	audit    auditList
+	warmups  warmupList
+	forecast forecastMemo
+
 	// life ends on Close, which waits for the tasks.
 	life  context.Context
 	stop  context.CancelFunc
@@ -49,7 +58,7 @@ func New(cfg Config) (*Shield, error) {
 		routes: make(map[string]*route), dependencies: make(map[string]*dependency),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
-	for _, step := range []func() error{s.openRedis, s.openCache, s.openDependencies} {
+	for _, step := range []func() error{s.openRedis, s.openCache, s.openDependencies, s.openConsole} {
 		if err := step(); err != nil {
 			_ = s.Close()
 			return nil, fmt.Errorf("snowshed: %w", err)
@@ -114,6 +123,7 @@ func (s *Shield) Close() error {
 	s.mu.Lock()
 	s.stop()
 	s.mu.Unlock()
+	s.book.close()
 	s.tasks.Wait()
 	if s.store != nil {
 		s.store.Close()

@@ -1,0 +1,111 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/snowshed/snowshed/breaker"
+	"github.com/snowshed/snowshed/degrade"
+)
+
+// A Finding says in words what is wrong, and what Snowshed is doing about it.
+type Finding struct {
+	// Urgent means that clients may be going without full answers, and nobody asked for that.
+	Urgent   bool   `json:"urgent"`
+	Problem  string `json:"problem"`
+	Response string `json:"response"`
+}
+
+const ladder = "Cached and stale copies still serve. Other requests get the fallback, or a 503."
+
+// Findings returns what is out of the ordinary, the urgent first.
+func (s Status) Findings() []Finding {
+	findings := []Finding{}
+	for _, b := range s.Breakers {
+		findings = append(findings, b.findings()...)
+	}
+	for _, d := range s.Dependencies {
+		findings = append(findings, d.findings()...)
+	}
+	for _, r := range s.Redis {
+		findings = append(findings, r.findings(s)...)
+	}
+	for _, sw := range s.Switches {
+		findings = append(findings, sw.findings(s)...)
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.rank(), b.rank()) })
+	return findings
+}
+
+func (f Finding) rank() int {
+	if f.Urgent {
+		return 0
+	}
+	return 1
+}
+
+func (b BreakerStatus) findings() []Finding {
+	subject := fmt.Sprintf("The breaker of %s %q", b.Of, b.Name)
+	switch {
+	case b.Held && b.State == breaker.Open:
+		return []Finding{{false, subject + " is held open.", "No call reaches the origin. " + ladder}}
+	case b.Held:
+		return []Finding{{false, subject + " is held closed.", "Failures will not open it. The budget still applies."}}
+	case b.State == breaker.Open:
+		return []Finding{{true, subject + " is open: the origin is failing.", fmt.Sprintf("%s A probe goes out in %.0f s.", ladder, b.ProbeInSeconds)}}
+	case b.State == breaker.HalfOpen:
+		return []Finding{{true, subject + " is half-open: the origin was failing.", "The next call is a probe, and closes it if it succeeds."}}
+	}
+	return nil
+}
+
+func (d DependencyStatus) findings() (findings []Finding) {
+	if b := d.Budget; b.Queued > 0 {
+		findings = append(findings, Finding{
+			true,
+			fmt.Sprintf("Budget %q is spent: %d calls in flight and %d waiting, at %v a call.", d.Name, b.InFlight, b.Queued, b.Latency.Round(time.Millisecond)),
+			"The origin gets no more than its budget. " + ladder,
+		})
+	}
+	if s := d.Shards; s != nil && s.Open+s.HalfOpen > 0 {
+		findings = append(findings, Finding{
+			true,
+			fmt.Sprintf("%d of the %d shards of %q have a breaker that is not closed.", s.Open+s.HalfOpen, s.Count, d.Name),
+			"The other shards are not affected. " + ladder,
+		})
+	}
+	return findings
+}
+
+func (r RedisStatus) findings(s Status) []Finding {
+	if r.Up {
+		return nil
+	}
+	finding := Finding{
+		Problem:  fmt.Sprintf("The %s Redis has been out of reach for %v.", r.Role, s.Time.Sub(r.Since).Round(time.Second)),
+		Response: "The other Redis carries the fleet, and this one catches up when it returns.",
+	}
+	if !slices.ContainsFunc(s.Redis, func(other RedisStatus) bool { return other.Up }) {
+		finding.Response = fmt.Sprintf("This instance serves from its local tier and fills within its budget. "+
+			"Purges (%d queued) and overrides apply here at once, and reach the fleet when Redis returns.", r.QueuedPurges)
+	}
+	return []Finding{finding}
+}
+
+func (sw SwitchStatus) findings(s Status) []Finding {
+	switch {
+	case sw.Release:
+		return nil
+	case sw.Share > 0:
+		response := "Pages that are built for them leave the feature out."
+		if slices.ContainsFunc(s.Routes, func(r RouteStatus) bool { return r.Name == sw.Name }) {
+			response = "They are kept from the handler. " + ladder
+		}
+		return []Finding{{false, fmt.Sprintf("Switch %q degrades %s of clients.", sw.Name, percent(sw.Share)), response}}
+	case sw.Mode == degrade.Off:
+		return []Finding{{false, fmt.Sprintf("Switch %q is off.", sw.Name), "It will not degrade, even if the origin fails."}}
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/snowshed/snowshed/degrade"
+	"github.com/snowshed/snowshed/middleware"
+)
+
+// New returns the JSON API and the dashboard of a service. Only the dashboard's page, which
+// holds no data, is served without authorisation.
+func New(service Service, cfg Config) (http.Handler, error) {
+	if service == nil {
+		return nil, errors.New("admin: the service is nil")
+	}
+	a := api{service}
+	return newRouter(cfg, newPage(), slices.Concat(
+		[]endpoint{
+			reading("status", a.status),
+			reading("forecast", service.Forecast),
+			reading("audit", service.Audit),
+			reading("degrade", func() []SwitchStatus { return service.Status().Switches }),
+			reading("warm", service.Warmups),
+			{http.MethodGet, "openapi.json", false, serveOpenAPI},
+			{http.MethodGet, "explain", false, a.explain},
+			{http.MethodPost, "purge", false, a.purge},
+			{http.MethodPost, "warm", false, a.startWarmup},
+			{http.MethodDelete, "warm", true, a.cancelWarmup},
+		},
+		a.overriding(Switch, readSwitch),
+		a.overriding(Breaker, readHold),
+		a.overriding(Rate, readRate),
+		a.overriding(Budget, readCaps),
+	)...)
+}
+
+type api struct{ Service }
+
+func reading[T any](word string, read func() T) endpoint {
+	return endpoint{http.MethodGet, word, false, func(w http.ResponseWriter, _ *http.Request, _ string) error {
+		return answer(w, http.StatusOK, read(), nil)
+	}}
+}
+
+type diagnosedStatus struct {
+	Findings []Finding `json:"findings"`
+	Status
+}
+
+func (a api) status() diagnosedStatus {
+	status := a.Status()
+	return diagnosedStatus{status.Findings(), status}
+}
+
+// A reader decodes a body that may have the fields f besides its own, and sets o's value.
+type reader func(r *http.Request, f fields, o *Override) error
+
+func (a api) overriding(kind Kind, read reader) []endpoint {
+	put := func(w http.ResponseWriter, r *http.Request, name string) error {
+		o := Override{Name: name}
+		var expiresIn duration
+		if err := read(r, fields{"reason": &o.Reason, "expires_in": &expiresIn}, &o); err != nil {
+			return err
+		}
+		if expiresIn > 0 {
+			o.Expires = time.Now().Add(time.Duration(expiresIn))
+		}
+		receipt, err := a.Override(r.Context(), o)
+		return answer(w, http.StatusOK, receipt, err)
+	}
+	remove := func(w http.ResponseWriter, r *http.Request, name string) error {
+		var reason string
+		if err := (fields{"reason": &reason}).decode(r); err != nil {
+			return err
+		}
+		receipt, err := a.ClearOverride(r.Context(), Target{kind, name}, reason)
+		return answer(w, http.StatusOK, receipt, err)
+	}
+	return []endpoint{{http.MethodPut, string(kind), true, put}, {http.MethodDelete, string(kind), true, remove}}
+}
+
+func readSwitch(r *http.Request, f fields, o *Override) error {
+	var (
+		mode  *degrade.Mode
+		share *float64
+		ramp  duration
+	)
+	f["mode"], f["share"], f["ramp"] = &mode, &share, &ramp
+	if err := f.decode(r); err != nil {
+		return err
+	}
+	if mode == nil && share == nil {
+		return invalid("mode", `missing: want "auto", "on" or "off"`)
+	}
+	o.Switch = &degrade.Setting{Mode: orZero(mode), Share: orZero(share), Ramp: degrade.Ramp{Over: time.Duration(ramp)}}
+	return nil
+}
+
+func orZero[T any](p *T) (value T) {
+	if p != nil {
+		value = *p
+	}
+	return value
+}
+
+func readHold(r *http.Request, f fields, o *Override) error {
+	return readRequired(r, f, "hold", &o.Hold, `"open" or "closed"`)
+}
+
+func readRate(r *http.Request, f fields, o *Override) error {
+	return readRequired(r, f, "rate", &o.Rate, `a rate such as "100-S", or "" for no limit`)
+}
+
+func readRequired[T any](r *http.Request, f fields, name string, value **T, want string) error {
+	f[name] = value
+	err := f.decode(r)
+	if err == nil && *value == nil {
+		return invalid(name, "missing: want %s", want)
+	}
+	return err
+}
+
+func readCaps(r *http.Request, f fields, o *Override) error {
+	o.Budget = new(Caps)
+	f["max_in_flight"], f["max_rate"] = &o.Budget.MaxInFlight, &o.Budget.MaxRate
+	return f.decode(r)
+}
+
+func (a api) purge(w http.ResponseWriter, r *http.Request, _ string) error {
+	var (
+		p      middleware.Purge
+		reason string
+	)
+	f := fields{"tags": &p.Tags, "urls": &p.URLs, "routes": &p.Routes, "all": &p.All, "soft": &p.Soft, "reason": &reason}
+	if err := f.decode(r); err != nil {
+		return err
+	}
+	receipt, err := a.AuditedPurge(r.Context(), p, reason)
+	return answer(w, http.StatusOK, receipt, err)
+}
+
+func (a api) explain(w http.ResponseWriter, r *http.Request, _ string) error {
+	var (
+		text  string
+		where siteOptions
+	)
+	if err := (fields{"url": &text, "base": &where.base, "header": &where.header}).decodeQuery(r); err != nil {
+		return err
+	}
+	site, err := where.site(r)
+	if err != nil {
+		return err
+	}
+	page, err := site.page(text)
+	if err != nil {
+		return blame("url", err)
+	}
+	explanation, err := a.Explain(r.Context(), page)
+	return answer(w, http.StatusOK, explanation, blame("url", err))
+}

@@ -1,0 +1,164 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	maxBody = 1 << 20
+	// maxList is the size of a warm-up's body.
+	maxList = 8 << 20
+)
+
+// A problemError is an answer in the format of RFC 9457.
+type problemError struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+	Field  string `json:"field,omitempty"`
+}
+
+func (p *problemError) Error() string { return p.Detail }
+
+func problemOf(err error) *problemError {
+	if p, ok := errors.AsType[*problemError](err); ok {
+		return p
+	}
+	bad, ok := errors.AsType[*FieldError](err)
+	if !ok {
+		return &problemError{Status: http.StatusServiceUnavailable, Detail: err.Error()}
+	}
+	p := &problemError{Status: http.StatusBadRequest, Detail: fmt.Sprintf("%.500s", bad), Field: fmt.Sprintf("%.100s", bad.Field)}
+	if errors.Is(err, ErrUnknown) {
+		p.Status = http.StatusNotFound
+	}
+	return p
+}
+
+func (p *problemError) write(w http.ResponseWriter) {
+	p.Title = http.StatusText(p.Status)
+	if p.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="snowshed"`)
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(p.Status)
+	encode(w, p)
+}
+
+// answer sends a value, unless there is an error for the router to send.
+func answer[T any](w http.ResponseWriter, status int, value T, err error) error {
+	if err == nil {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		encode(w, value)
+	}
+	return err
+}
+
+// encode indents, because people read these answers from curl.
+func encode[T any](w io.Writer, value T) {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(value) // fails only if the client has left
+}
+
+// bufferBody reads the body, and returns a function that gives r with all of it still to read.
+func bufferBody(w http.ResponseWriter, r *http.Request) (rewind func() *http.Request, err error) {
+	limit := int64(maxBody)
+	if path.Base(r.URL.Path) == "warm" {
+		limit = maxList
+	}
+	var body []byte
+	if r.Body != nil {
+		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, &problemError{Status: http.StatusRequestEntityTooLarge, Field: "body", Detail: fmt.Sprintf("body: want at most %d bytes", limit)}
+	}
+	return func() *http.Request {
+		again := *r
+		again.Body = io.NopCloser(bytes.NewReader(body))
+		return &again
+	}, blame("body", err)
+}
+
+// fields maps the members that a JSON object may have to pointers for their values.
+type fields map[string]any
+
+// decode reads a body that is a JSON object, whatever its Content-Type says. A query is
+// refused, since an option that is put there must not be ignored.
+func (f fields) decode(r *http.Request) error {
+	if r.URL.RawQuery != "" {
+		return invalid("query", "want none: the fields go in the JSON body")
+	}
+	text, err := readText(r.Body)
+	if err != nil {
+		return err
+	}
+	return f.decodeText(text)
+}
+
+// decodeText goes member by member, since encoding/json does not say whose a bad value is.
+func (f fields) decodeText(text string) error {
+	var members map[string]json.RawMessage
+	if strings.TrimSpace(text) != "" {
+		if err := json.Unmarshal([]byte(text), &members); err != nil {
+			return invalid("body", "want one JSON object: %w", err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if f[name] == nil {
+			return f.unknown(name)
+		}
+		if err := json.Unmarshal(members[name], f[name]); err != nil {
+			return blame(name, err)
+		}
+	}
+	return nil
+}
+
+func (f fields) unknown(name string) error {
+	return invalid(name, "no such field: want %s", strings.Join(slices.Sorted(maps.Keys(f)), ", "))
+}
+
+// decodeQuery reads a query into fields that are strings or lists of them.
+func (f fields) decodeQuery(r *http.Request) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	for name, values := range query {
+		switch field := f[name].(type) {
+		case *string:
+			*field = values[0]
+		case *[]string:
+			*field = values
+		default:
+			return f.unknown(name)
+		}
+	}
+	return blame("query", err)
+}
+
+// A duration is positive, and written as in "90s" or "1h30m".
+type duration time.Duration
+
+func (d *duration) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	parsed, err := time.ParseDuration(strings.Trim(string(data), `"`))
+	if err != nil || parsed <= 0 {
+		return fmt.Errorf(`%.50s: want a positive duration such as "90s" or "1h30m"`, data)
+	}
+	*d = duration(parsed)
+	return nil
+}

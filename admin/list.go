@@ -1,0 +1,61 @@
+package admin
+
+import (
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// A listedURL remembers its place, such as line 3, for an error to name.
+type listedURL struct {
+	text     string
+	unit     string
+	position int
+}
+
+var (
+	lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
+	// joined finds a second URL within the path of the first.
+	joined = regexp.MustCompile(`(?i)^https?://[^?]*[^/?]https?://`)
+	// headings are what a spreadsheet or a query calls its one column.
+	headings = []string{"url", "urls", "uri", "path", "paths", "page", "pages", "address", "link", "loc"}
+)
+
+// readText reads UTF-8, or UTF-16 with a byte order mark.
+func readText(body io.Reader) (string, error) {
+	text, err := io.ReadAll(transform.NewReader(body, textunicode.BOMOverride(textunicode.UTF8.NewDecoder())))
+	return string(text), blame("body", err)
+}
+
+// parseList reads a file with a URL on each line. It skips empty lines, comments and a
+// heading, and refuses what it would have to guess at.
+func parseList(text string) (urls []listedURL, err error) {
+	for i, line := range lineEnd.Split(text, -1) {
+		url := bareURL(line)
+		switch {
+		case url == "" || url[0] == '#' || len(urls) == 0 && slices.Contains(headings, strings.ToLower(url)):
+			continue
+		case strings.ContainsAny(url, "\x00\uFFFD"):
+			return nil, invalid("urls", "line %d is not UTF-8: save the file as UTF-8", i+1)
+		case strings.ContainsFunc(url, unicode.IsSpace):
+			return nil, invalid("urls", "line %d is %.200q: want one URL on a line, with %%20 for a space", i+1, url)
+		case joined.MatchString(url):
+			return nil, invalid("urls", "line %d joins several URLs: curl -d drops line ends, so use --data-binary", i+1)
+		}
+		urls = append(urls, listedURL{url, "line", i + 1})
+	}
+	return urls, nil
+}
+
+// bareURL takes off what editors and spreadsheets put around a value.
+func bareURL(line string) string {
+	line, _, _ = strings.Cut(line, " #")
+	return strings.TrimFunc(line, func(c rune) bool {
+		return unicode.IsSpace(c) || unicode.Is(unicode.Cf, c) || strings.ContainsRune("\"“”,;\x1a", c)
+	})
+}

@@ -1,0 +1,183 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/snowshed/snowshed/breaker"
+	"github.com/snowshed/snowshed/degrade"
+	"github.com/snowshed/snowshed/quota"
+)
+
+// A Kind is a sort of thing that can be overridden. Its value is the API's path for it.
+type Kind string
+
+// The kinds, and what their names are.
+const (
+	Switch  Kind = "degrade" // a route, a feature, or a route with ".release" added
+	Breaker Kind = "breaker" // a route that names no dependency, a dependency, or a shard as in "db#3"
+	Rate    Kind = "rate"    // a route
+	Budget  Kind = "budget"  // a dependency; "default" for the routes that name none
+)
+
+// A Target is one thing that can be overridden.
+type Target struct {
+	Kind Kind   `json:"kind"`
+	Name string `json:"name"`
+}
+
+// String returns the target as the API's path has it, such as "degrade/product".
+func (t Target) String() string { return string(t.Kind) + "/" + t.Name }
+
+// An Override replaces what the program configured, until it expires or is cleared.
+// Exactly one of Switch, Hold, Rate and Budget is set, and gives its [Kind].
+type Override struct {
+	Name string `json:"name"`
+
+	// Switch sets a degrade switch.
+	Switch *degrade.Setting `json:"switch,omitempty"`
+	// Hold keeps a breaker open or closed.
+	Hold *breaker.State `json:"hold,omitempty"`
+	// Rate is a route's limit for each client, such as "100-S". Empty lifts the limit.
+	Rate *string `json:"rate,omitempty"`
+	// Budget caps a dependency's budget, or that of each of its shards.
+	Budget *Caps `json:"budget,omitempty"`
+
+	// Reason is for the audit list and the log. It may be empty.
+	Reason string `json:"reason,omitempty"`
+	// Expires is when every instance returns to its configuration. Zero means never.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Caps are the hard caps of a budget. Nil leaves a cap as it is, and zero lifts it.
+type Caps struct {
+	// MaxInFlight is the calls at once, on each instance.
+	MaxInFlight *int `json:"max_in_flight,omitempty"`
+	// MaxRate is the calls a second, over the fleet.
+	MaxRate *int `json:"max_rate,omitempty"`
+}
+
+// Target returns what o overrides. Its Kind is empty unless o sets exactly one thing.
+func (o Override) Target() Target {
+	var kinds []Kind
+	for kind, set := range map[Kind]bool{Switch: o.Switch != nil, Breaker: o.Hold != nil, Rate: o.Rate != nil, Budget: o.Budget != nil} {
+		if set {
+			kinds = append(kinds, kind)
+		}
+	}
+	if len(kinds) != 1 {
+		return Target{Name: o.Name}
+	}
+	return Target{Kind: kinds[0], Name: o.Name}
+}
+
+// Validate reports the first value that no instance would take, as a [*FieldError].
+func (o Override) Validate() error {
+	switch o.Target().Kind {
+	case Switch:
+		return validateSetting(*o.Switch)
+	case Breaker:
+		if *o.Hold != breaker.Open && *o.Hold != breaker.Closed {
+			return invalid("hold", `%q: want "open" or "closed"`, *o.Hold)
+		}
+		return nil
+	case Rate:
+		return validateRate(*o.Rate)
+	case Budget:
+		return o.Budget.validate()
+	}
+	return invalid("override", "want exactly one of Switch, Hold, Rate and Budget")
+}
+
+func validateSetting(s degrade.Setting) error {
+	if err := (degrade.Setting{Mode: s.Mode}).Validate(); err != nil {
+		return blame("mode", err)
+	}
+	if err := (degrade.Setting{Ramp: s.Ramp}).Validate(); err != nil {
+		return blame("ramp", err)
+	}
+	return blame("share", s.Validate())
+}
+
+const maxRate = 32
+
+func validateRate(rate string) (err error) {
+	if len(rate) > maxRate {
+		return invalid("rate", "%d bytes: want at most %d", len(rate), maxRate)
+	}
+	if rate != "" {
+		_, err = quota.ParseRate(rate)
+	}
+	return blame("rate", err)
+}
+
+func (c Caps) validate() error {
+	switch {
+	case c == Caps{}:
+		return invalid("max_in_flight", "missing: want it, max_rate or both")
+	case c.MaxInFlight != nil && *c.MaxInFlight < 0:
+		return invalid("max_in_flight", "%d: want 0 or more", *c.MaxInFlight)
+	case c.MaxRate != nil && *c.MaxRate < 0:
+		return invalid("max_rate", "%d: want 0 or more", *c.MaxRate)
+	}
+	return nil
+}
+
+// String says in words what o does, such as `switch "product" on`.
+func (o Override) String() string {
+	switch o.Target().Kind {
+	case Switch:
+		return fmt.Sprintf("switch %q %s", o.Name, describeSetting(*o.Switch))
+	case Breaker:
+		return fmt.Sprintf("breaker %q held %v", o.Name, *o.Hold)
+	case Rate:
+		if *o.Rate == "" {
+			return fmt.Sprintf("rate of %q lifted", o.Name)
+		}
+		return fmt.Sprintf("rate of %q set to %s", o.Name, *o.Rate)
+	case Budget:
+		return fmt.Sprintf("budget %q with %s", o.Name, o.Budget.describe())
+	}
+	return fmt.Sprintf("invalid override of %q", o.Name)
+}
+
+func describeSetting(s degrade.Setting) string {
+	text := s.Mode.String()
+	if s.Share > 0 {
+		text += " with a share of " + percent(s.Share)
+	}
+	if s.Ramp.Over > 0 {
+		text += " over " + s.Ramp.Over.String()
+	}
+	return text
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.3g%%", 100*share) }
+
+func (c Caps) describe() string {
+	return strings.Join(append(describeCap(c.MaxInFlight, "calls at once"), describeCap(c.MaxRate, "calls a second")...), " and ")
+}
+
+func describeCap(limit *int, unit string) []string {
+	switch {
+	case limit == nil:
+		return nil
+	case *limit == 0:
+		return []string{"no cap on " + unit}
+	}
+	return []string{fmt.Sprintf("at most %d %s", *limit, unit)}
+}
+
+func invalid(field, format string, args ...any) error {
+	return &FieldError{Field: field, Err: fmt.Errorf(format, args...)}
+}
+
+// blame names the field at fault, unless err is nil or names one already.
+func blame(field string, err error) error {
+	if _, named := errors.AsType[*FieldError](err); named || err == nil {
+		return err
+	}
+	return &FieldError{Field: field, Err: err}
+}

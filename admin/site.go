@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/snowshed/snowshed/internal/httpcache"
+	"github.com/snowshed/snowshed/middleware"
+)
+
+// siteOptions are what a caller says about how clients reach the application.
+type siteOptions struct {
+	base string
+	// header holds lines such as "X-Forwarded-Proto: https".
+	header []string
+}
+
+// A site turns URLs into pages with the keys that clients' requests have.
+type site struct {
+	// origin and header are what the server sees of a request for a path.
+	origin string
+	header http.Header
+	// public is the origin as clients write it, in front of any proxy.
+	public string
+	// given holds the caller's own fields, which go with every URL.
+	given http.Header
+}
+
+// site goes by the base, or else takes clients to come the way that r did.
+func (o siteOptions) site(r *http.Request) (site, error) {
+	given, err := parseHeader(o.header)
+	if err != nil {
+		return site{}, err
+	}
+	s := siteOf(r)
+	if o.base != "" {
+		u, err := middleware.ParseURL(o.base)
+		if err != nil || u.Host == "" || u.RequestURI() != "/" {
+			return site{}, invalid("base", "%.200q: want a scheme and a host, such as https://shop.example", o.base)
+		}
+		s = site{origin: originOf(u), header: make(http.Header)}
+	}
+	s.given = given
+	maps.Copy(s.header, given)
+	return s, nil
+}
+
+func siteOf(r *http.Request) site {
+	scheme := "http"
+	if r.TLS != nil {
+		scheme = "https"
+	}
+	s := site{
+		origin: scheme + "://" + r.Host,
+		public: cmp.Or(r.Header.Get("X-Forwarded-Proto"), scheme) + "://" + cmp.Or(r.Header.Get("X-Forwarded-Host"), r.Host),
+		header: make(http.Header),
+	}
+	traits := httpcache.Inspect(r.Header, nil)
+	for name := traits.NextForwarding(); name != ""; name = traits.NextForwarding() {
+		s.header[name] = r.Header[name]
+	}
+	return s
+}
+
+func originOf(u *url.URL) string { return u.Scheme + "://" + u.Host }
+
+func parseHeader(lines []string) (http.Header, error) {
+	header := make(http.Header)
+	for i, line := range lines {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, invalid("header", `item %d: want "Name: value"`, i+1)
+		}
+		header.Add(name, strings.TrimSpace(value))
+	}
+	return header, nil
+}
+
+func (s site) page(text string) (middleware.Page, error) {
+	u, err := middleware.ParseURL(text)
+	switch {
+	case err != nil:
+		return middleware.Page{}, err
+	case u.Host == "" || strings.EqualFold(originOf(u), s.public):
+		return middleware.Page{URL: s.origin + u.RequestURI(), Header: s.header}, nil
+	}
+	return middleware.Page{URL: originOf(u) + u.RequestURI(), Header: s.given}, nil
+}
