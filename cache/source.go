@@ -126,7 +126,12 @@ func (s *Source[T]) guardedLoad(ctx context.Context, id string, admission budget
 			health = breaker.Ignored
 			return value, refused
 		}
-		defer func() { permit.Release(cost) }()
+		defer func() {
+			if err != nil && health == breaker.Failure && ctx.Err() == nil && permit.Crowded() {
+				health = breaker.Overload
+			}
+			permit.Release(cost)
+		}()
 		ctx = b.Enter(ctx)
 	}
 	value, err = s.cfg.Load(ctx, id)

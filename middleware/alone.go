@@ -32,12 +32,14 @@ func (m *miss) markKey() cache.Key {
 	return key
 }
 
+func (m *miss) markFreshness() cache.Freshness {
+	return m.cache.store.Check(m.cache.store.Local([]byte(m.markKey().Name)), m.now, 0)
+}
+
 func (m *miss) markUnshareable(f *cache.Fill, why Reason) {
-	key := m.markKey()
-	if e := m.cache.store.Local([]byte(key.Name)); m.unshared != nil && m.cache.store.Check(e, m.now, 0) == cache.Fresh {
-		return
+	if m.unshared == nil || m.markFreshness() != cache.Fresh {
+		f.StoreLocal(m.markKey(), &unshareable{reason: why}, expiry.Lifetime{Fresh: unshareableTTL}, nil)
 	}
-	f.StoreLocal(key, &unshareable{reason: why}, expiry.Lifetime{Fresh: unshareableTTL}, nil)
 }
 
 // mustAskAlone reports whether waiting for another request's answer would be in vain.
@@ -45,8 +47,8 @@ func (m *miss) mustAskAlone() bool {
 	if m.freshness <= cache.Stale {
 		return false
 	}
-	if m.identified && m.unshared == nil {
-		m.consider(m.cache.store.Local([]byte(m.markKey().Name)))
+	if m.identified && m.unshared == nil && m.markFreshness() <= cache.Aging {
+		m.unshared = &identifiedCaller
 	}
 	return m.unshared != nil || m.freshness != cache.Gone && responseOf(m.entry).alwaysAsk || m.forbidsStoring()
 }

@@ -155,19 +155,20 @@ func (fl *filler) downstreamControl(c *candidate, wishes expiry.Wishes, now time
 	return control
 }
 
-// judgeWhole returns why the finished response can't be stored after all.
-func (fl *filler) judgeWhole(c *candidate, body []byte) Reason {
-	bodiless := c.confirmed != nil || c.Status == http.StatusNoContent
+// incomplete reports whether a finished body may not be all that a plain GET would get.
+func (fl *filler) incomplete(c *candidate, body []byte) bool {
 	switch {
-	case fl.x.HasTrailers(), !bodiless && c.length() >= 0 && c.length() != len(body):
-		return ReasonIncomplete
-	case fl.r.Method == http.MethodHead && (fl.mode == passAlone || len(body) == 0 && !bodiless):
-		// The router may have chosen a handler that only knows HEAD.
-		return ReasonIncomplete
-	case fl.mode == passAlone && len(c.Header["Content-Encoding"]) > 0, fl.mode != fillShared && fl.r.Context().Err() != nil:
-		return ReasonIncomplete
+	case c.confirmed != nil:
+		return false
+	case fl.x.HasTrailers(), fl.mode != fillShared && fl.r.Context().Err() != nil:
+		return true
+	case fl.mode == passAlone && (fl.r.Method == http.MethodHead || len(c.Header["Content-Encoding"]) > 0):
+		return true
+	case c.Status == http.StatusNoContent:
+		return false
 	}
-	return fl.applyWishes(c)
+	// After a HEAD, the router may have chosen a handler that never writes a body.
+	return c.length() >= 0 && c.length() != len(body) || fl.r.Method == http.MethodHead && len(body) == 0
 }
 
 // direct gives a header that is sent before it is stored the same directions for caches

@@ -57,6 +57,8 @@ func (x *exchange) limit(r *http.Request, timeout time.Duration) *http.Request {
 
 // expire runs on the timer's goroutine, while the handler may be hung.
 func (x *exchange) expire() {
+	x.expiring.Lock()
+	defer x.expiring.Unlock()
 	switch abandoned, stream := x.Expire(); {
 	case stream:
 		x.letStream(breaker.Ignored)
@@ -94,9 +96,12 @@ func (x *exchange) letStream(result breaker.Result) {
 	}
 }
 
+// stopClock also waits for the timer, if it has beaten the handler's return.
 func (x *exchange) stopClock() {
 	if x.timed {
 		x.timer.Stop()
+		x.expiring.Lock()
+		defer x.expiring.Unlock()
 		x.cancel(context.Canceled)
 	}
 }

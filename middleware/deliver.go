@@ -40,9 +40,10 @@ func (v *visit) deliver(resp *response, e *cache.Entry, o Outcome, fwd forward) 
 	v.setOwn(&h, resp, e, o, fwd)
 
 	body := &resp.plain
+	var coding []string
 	if resp.gzipped.body != nil && v.traits&(httpcache.Gzip|httpcache.Ranged) == httpcache.Gzip && !outerEncodes {
 		body = &resp.gzipped
-		h.set("Content-Encoding", "gzip")
+		coding = h.set("Content-Encoding", "gzip")
 	}
 	if body.etag != "" {
 		h.set("Etag", body.etag)
@@ -58,6 +59,9 @@ func (v *visit) deliver(resp *response, e *cache.Entry, o Outcome, fwd forward) 
 		h.set("Content-Length", strconv.Itoa(len(body.body)))
 	}
 	v.w.WriteHeader(resp.status)
+	if coding != nil && h.replaced("Content-Encoding", coding) {
+		body = &resp.plain // compression outside that did not look before it claimed the body
+	}
 	if len(body.body) > 0 && v.r.Method != http.MethodHead {
 		_, _ = v.w.Write(body.body) // the client has left
 	}
@@ -122,12 +126,20 @@ func (h *headerWriter) setStored(resp *response) {
 	h.spare = lines
 }
 
-func (h *headerWriter) set(name, line string) {
+func (h *headerWriter) set(name, line string) (lines []string) {
 	if len(h.spare) == 0 {
 		h.spare = make([]string, 1)
 	}
 	h.spare[0] = line
-	h.header[name], h.spare = h.spare[:1:1], h.spare[1:]
+	lines, h.spare = h.spare[:1:1], h.spare[1:]
+	h.header[name] = lines
+	return lines
+}
+
+// replaced reports whether a field has been set again, even to the same value.
+func (h *headerWriter) replaced(name string, lines []string) bool {
+	now := h.header[name]
+	return len(now) == 1 && &now[0] != &lines[0]
 }
 
 func (h *headerWriter) add(name, line string) {

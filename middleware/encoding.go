@@ -13,8 +13,8 @@ const (
 	kindVariants = 2
 )
 
-func (resp *response) flags() [4]*bool {
-	return [...]*bool{&resp.public, &resp.perUser, &resp.alwaysAsk, &resp.madeETag}
+func (resp *response) flags() [5]*bool {
+	return [...]*bool{&resp.public, &resp.perUser, &resp.alwaysAsk, &resp.lastResort, &resp.madeETag}
 }
 
 func (resp *response) texts() [4]*string {

@@ -57,7 +57,9 @@ type extras struct {
 
 	timer   *time.Timer
 	expires time.Time
-	cancel  context.CancelCauseFunc
+	// expiring is held while the timer acts.
+	expiring sync.Mutex
+	cancel   context.CancelCauseFunc
 	// detached means that ctx does not end with the client's.
 	detached bool
 	queued   atomic.Bool
@@ -139,13 +141,11 @@ func (x *exchange) run(next http.Handler, r *http.Request) (setback Reason) {
 func (x *exchange) end(crashed bool) Reason {
 	abandoned := x.End()
 	x.failed = x.failed || crashed || abandoned
+	x.stopClock()
 	x.settle(x.verdict())
-	if x.derived != nil {
-		x.stopClock()
-		if form := x.derived.MultipartForm; form != nil {
-			// The server removes the temporary files of the request that it made.
-			x.request.MultipartForm = form
-		}
+	if x.derived != nil && x.derived.MultipartForm != nil {
+		// The server removes the temporary files of the request that it made.
+		x.request.MultipartForm = x.derived.MultipartForm
 	}
 	if crashed {
 		x.Settle()

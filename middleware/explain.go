@@ -67,13 +67,27 @@ func (c *Cache) Explain(ctx context.Context, page Page) (Explanation, error) {
 			}
 		}
 	}
-	for _, rt := range routes {
-		if e := rt.lookBehind(r.WithContext(ctx)); e != nil {
-			explanation.add(rt, e, FromRedis)
+	for _, path := range strippedPaths(r.URL.Path) {
+		r.URL.Path = path
+		for _, rt := range routes {
+			if e := rt.lookBehind(r.WithContext(ctx)); e != nil {
+				explanation.add(rt, e, FromRedis)
+			}
 		}
 	}
 	explanation.conclude()
 	return explanation, nil
+}
+
+// strippedPaths returns what a route may see of a path, behind a few StripPrefix calls.
+func strippedPaths(path string) []string {
+	paths := []string{path}
+	for i := 1; i < len(path) && len(paths) < 4; i++ {
+		if path[i] == '/' {
+			paths = append(paths, path[i:])
+		}
+	}
+	return paths
 }
 
 // lookBehind returns the entry that only Redis has for an anonymous request. It can't

@@ -73,7 +73,7 @@ func (m *miss) fill(f *cache.Fill, mode fillMode) {
 		fl.plan(http.StatusOK)
 	}
 	resp, e := fl.keep()
-	if resp == nil || x.Committed() || mode == passAlone && e == nil {
+	if resp == nil || x.Committed() {
 		x.conclude(NoReason)
 		return
 	}
@@ -82,12 +82,27 @@ func (m *miss) fill(f *cache.Fill, mode fillMode) {
 	m.deliver(resp, e, x.outcome, fwd)
 }
 
+// fills reports whether x, or an exchange around it, is filling the key of that name. A
+// route that is installed twice would otherwise wait for itself.
+func (x *exchange) fills(name []byte) bool {
+	for ; x != nil; x = scopeOf(x.request.Context()).enclosing {
+		if fl, ok := x.observer.(*filler); ok && fl.base.Name == string(name) {
+			return true
+		}
+	}
+	return false
+}
+
 // begin opens the exchange and returns the request for the handler.
 func (fl *filler) begin() *http.Request {
-	x, r := &fl.x, fl.r
-	fl.open(x, fl.w, r)
+	x, w, r := &fl.x, fl.w, fl.r
+	if fl.asksForLess() {
+		w = &excerpt{ResponseWriter: w, request: r}
+	}
+	fl.open(x, w, r)
 	x.observer, x.ctx.wishes, x.hasStale = fl, &fl.collector, fl.freshness <= cache.Lapsed
-	x.admission.NoWait, x.admission.Waiters = x.hasStale, fl.f.Waiters
+	x.admission.NoWait = fl.freshness <= cache.Stale || x.hasStale && !responseOf(fl.entry).lastResort
+	x.admission.Waiters = fl.f.Waiters
 	x.admission.Hot = fl.mode == passAlone && fl.cache.hot.Hot(fl.f.Key().Name)
 	x.Hold()
 	if x.detached = fl.mode == fillShared; x.detached {
@@ -121,23 +136,19 @@ func (fl *filler) plan(status int) (recorder.Plan, int) {
 	why := fl.judge(fl.candidate)
 	if why != NoReason {
 		fl.x.outcome.Reason = why
-		if !httpcache.Failure(status) {
-			fl.release(why, httpcache.Definite(fl.candidate.Status))
-		}
+		fl.giveUp(why)
 	}
 	switch {
-	case why == ReasonStream:
-		return recorder.Relay, 0
-	case fl.candidate.confirmed != nil, fl.answersFromCopy() && status == http.StatusOK, fl.scope.replay != nil:
+	case fl.candidate.confirmed != nil, why == NoReason && (fl.asksForLess() || fl.scope.replay != nil):
 		return recorder.Withhold, fl.MaxBytes
-	case why != NoReason:
-		return recorder.Relay, 0
+	case why == NoReason:
+		return recorder.Record, fl.MaxBytes
 	}
-	return recorder.Record, fl.MaxBytes
+	return recorder.Relay, 0
 }
 
-// answersFromCopy reports whether the client asked for less than the fill did.
-func (fl *filler) answersFromCopy() bool {
+// asksForLess reports whether the client has validators or a range that the fill leaves out.
+func (fl *filler) asksForLess() bool {
 	return fl.mode != passAlone && fl.traits&(httpcache.Conditional|httpcache.Ranged) != 0
 }
 
@@ -145,29 +156,30 @@ func (fl *filler) answersFromCopy() bool {
 // if the client is to be answered from a copy, and the entry if there is one.
 func (fl *filler) keep() (*response, *cache.Entry) {
 	x, c := &fl.x, fl.candidate
-	body, whole := x.Body()
-	if c == nil || x.failed || !whole {
-		x.outcome.Reason = cmp.Or(x.outcome.Reason, ReasonIncomplete)
-		if x.failed {
-			x.outcome.Reason = ReasonOriginError
-			fl.fail(ReasonOriginError)
-		}
-		fl.release(ReasonStream, true)
-		return nil, nil
-	}
-	why := cmp.Or(x.outcome.Reason, fl.judgeWhole(c, body))
-	x.outcome.Reason = why
-	switch {
-	case why == NoReason:
-		e := fl.store(c, body)
-		fl.f.Finish(e, nil)
-		return responseOf(e), e
-	case httpcache.Failure(c.Status):
+	if x.failed {
+		x.outcome.Reason = ReasonOriginError
 		fl.fail(ReasonOriginError)
 		return nil, nil
 	}
-	fl.release(why, why != ReasonIncomplete && httpcache.Definite(c.Status))
-	if c.confirmed != nil || fl.answersFromCopy() && c.Status == http.StatusOK && why != ReasonIncomplete {
+	body, whole := x.Body()
+	if !whole || fl.incomplete(c, body) {
+		why := ReasonIncomplete
+		if !whole {
+			why = ReasonStream
+		}
+		x.outcome.Reason = cmp.Or(x.outcome.Reason, why)
+		fl.giveUp(why)
+		return nil, nil
+	}
+	if x.outcome.Reason == NoReason {
+		x.outcome.Reason = fl.applyWishes(c)
+	}
+	if x.outcome.Reason == NoReason {
+		e := fl.store(c, body)
+		fl.f.Finish(e, nil)
+		return responseOf(e), e
+	}
+	if fl.giveUp(x.outcome.Reason); c.confirmed != nil {
 		return c.unstored(body), nil
 	}
 	return nil, nil
@@ -209,7 +221,17 @@ func (fl *filler) fail(why Reason) *setback {
 	return s
 }
 
-func (fl *filler) streaming() { fl.release(ReasonStream, true) }
+func (fl *filler) streaming() { fl.giveUp(ReasonStream) }
+
+// giveUp finishes a fill whose response won't be stored.
+func (fl *filler) giveUp(why Reason) {
+	if status := fl.x.Status(); httpcache.Failure(status) {
+		fl.fail(ReasonOriginError)
+	} else {
+		definite := httpcache.Definite(status) || status == 0 || fl.candidate != nil && fl.candidate.confirmed != nil
+		fl.release(why, definite && why != ReasonIncomplete)
+	}
+}
 
 func (fl *filler) timedOut(fallback http.Handler) {
 	fl.f.Finish(nil, &setback{reason: ReasonDeadline, fallback: fallback})

@@ -54,6 +54,10 @@ func (h *cachedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var buffer [keyBuffer]byte
 	name := v.appendKey(buffer[:0])
+	if v.scope.enclosing.fills(name) {
+		h.next.ServeHTTP(w, r)
+		return
+	}
 	v.lookUp(name)
 	if v.freshness <= cache.Stale && v.scope.replay == nil && v.serveCopy(name, FromLocal) {
 		return
@@ -84,7 +88,8 @@ func (v *visit) consider(e *cache.Entry) (varies bool) {
 		return true
 	case *unshareable:
 		if freshness <= cache.Aging {
-			v.unshared = value
+			// It has replaced whatever entry was found before.
+			v.unshared, v.entry, v.freshness = value, nil, cache.Gone
 		}
 	case *response:
 		v.selectVariant(value.vary)

@@ -74,7 +74,7 @@ func targetOf(r *http.Request) string {
 // it may not do for every client.
 func (v *visit) appendRewrite(b []byte, path, query string) []byte {
 	u := v.r.URL
-	if !strings.HasSuffix(path, u.Path) && !strings.HasSuffix(path, u.EscapedPath()) {
+	if u.Path != path && u.EscapedPath() != path {
 		b = appendPart(b, 'p', u.Path)
 	}
 	if u.RawQuery != query {

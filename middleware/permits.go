@@ -3,6 +3,7 @@ package middleware
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/snowshed/snowshed/breaker"
 	"github.com/snowshed/snowshed/budget"
@@ -11,9 +12,10 @@ import (
 
 // budgetResults gives the budget's word for each of the breaker's.
 var budgetResults = [...]budget.Result{
-	breaker.Success: budget.Success,
-	breaker.Failure: budget.Failure,
-	breaker.Ignored: budget.Ignored,
+	breaker.Success:  budget.Success,
+	breaker.Failure:  budget.Failure,
+	breaker.Ignored:  budget.Ignored,
+	breaker.Overload: budget.Failure,
 }
 
 // verdict returns what the exchange says of the origin's health.
@@ -29,11 +31,21 @@ func (x *exchange) verdict() breaker.Result {
 		if x.clientAtFault() {
 			return breaker.Ignored
 		}
+		if !x.failed && x.crowded() {
+			return breaker.Overload
+		}
 		return breaker.Failure
 	case x.Status() == 0 && x.clientAtFault():
 		return breaker.Ignored
 	}
 	return breaker.Success
+}
+
+// crowded reports whether the origin had so many calls that fewer might have succeeded.
+func (x *exchange) crowded() bool {
+	x.lock()
+	defer x.unlock()
+	return slices.ContainsFunc(x.budgetPermits.all, (*budget.Permit).Crowded)
 }
 
 // clientAtFault reports whether the client has left or has broken off its upload.

@@ -29,6 +29,8 @@ type response struct {
 	public    bool
 	perUser   bool
 	alwaysAsk bool
+	// lastResort means that once stale it serves only after the budget's queue has failed.
+	lastResort bool
 	// madeETag means that the handler gave none, and so must not be asked about it.
 	madeETag bool
 
@@ -115,6 +117,7 @@ func (c *candidate) stored(body []byte, compress bool) *response {
 	}
 	resp := c.unstored(body)
 	resp.public, resp.alwaysAsk, resp.control, resp.vary = c.Control.Shared(), c.alwaysAsk(), c.control, c.vary
+	resp.lastResort = c.lifetime.LastResort
 	if resp.plain.etag == "" && c.Status == http.StatusOK {
 		resp.plain.etag, resp.madeETag = makeETag(resp.plain.body), true
 	}

@@ -28,6 +28,9 @@ type Lifetime struct {
 	WhileRefreshing time.Duration
 	// OnFailure is for how long after Fresh it serves when the origin fails.
 	OnFailure time.Duration
+	// LastResort means that the producer set Fresh and did not itself allow
+	// OnFailure, so a busy origin is no reason yet to use it.
+	LastResort bool
 	// NotAfter, unless zero, ends all three.
 	NotAfter time.Time
 }
@@ -70,7 +73,7 @@ func (r Rule) Lifetime() Lifetime {
 // jitter may only shorten.
 func (r Rule) Within(limit time.Duration) Lifetime {
 	limit = min(max(limit, 0), Forever)
-	l := Lifetime{Fresh: limit, OnFailure: r.onFailure(cmp.Or(r.TTL, limit))}
+	l := Lifetime{Fresh: limit, OnFailure: r.onFailure(cmp.Or(r.TTL, limit)), LastResort: true}
 	if r.Jitter >= 0 {
 		l.Fresh = jitter.Shorten(limit)
 	}

@@ -43,7 +43,7 @@ func (r Response) Lifetime(rule expiry.Rule, wishes expiry.Wishes, now time.Time
 		l.WhileRefreshing = min(c.StaleWhileRevalidate.Value, expiry.Forever)
 	}
 	if c.StaleIfError.Set {
-		l.OnFailure = min(c.StaleIfError.Value, expiry.Forever)
+		l.OnFailure, l.LastResort = min(c.StaleIfError.Value, expiry.Forever), false
 	}
 	if c.MustRevalidate || c.NoCache || r.Status >= http.StatusInternalServerError {
 		l.WhileRefreshing, l.OnFailure = 0, 0
