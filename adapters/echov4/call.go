@@ -1,0 +1,77 @@
+package shedecho
+
+import (
+	"maps"
+	"net/http"
+	"sync"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/snowshed/snowshed/adapters/internal/bridge"
+)
+
+// A call is one request's way through the middleware, and the writer that it gets.
+type call struct {
+	bridge.Carrier
+	context echo.Context
+	next    echo.HandlerFunc
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+func adapt(chain *bridge.Chain) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			k, _ := calls.Get().(*call)
+			k.context, k.next, k.ResponseWriter = c, next, c.Response()
+			r := c.Request()
+			r.Pattern = c.Path()
+			if chain.Serve(k, r) {
+				*k = call{}
+				calls.Put(k)
+			}
+			return nil
+		}
+	}
+}
+
+func (k *call) Next(w *bridge.Writer, r *http.Request) { k.run(k.next, w, r) }
+
+// WriteHeader takes a 1xx past echo's Response, which would hold it for the final status.
+func (k *call) WriteHeader(status int) {
+	if response, ok := k.ResponseWriter.(*echo.Response); ok && bridge.Informational(status) {
+		response.Writer.WriteHeader(status)
+		return
+	}
+	k.ResponseWriter.WriteHeader(status)
+}
+
+func (k *call) SetPathValues(r *http.Request) {
+	for _, name := range k.context.ParamNames() {
+		r.SetPathValue(name, k.context.Param(name))
+	}
+}
+
+// run lends the context to h, with w and r in place of its own.
+func (k *call) run(h echo.HandlerFunc, w *bridge.Writer, r *http.Request) {
+	c, inner := k.context, echo.NewResponse(w, k.context.Echo())
+	defer setRequest(c, c.Request())
+	defer c.SetResponse(c.Response())
+	inner.Status = http.StatusOK
+	c.SetResponse(inner)
+	setRequest(c, r)
+	if err := h(c); err != nil {
+		w.HandleError(r, func() { c.Error(err) })
+	}
+}
+
+// setRequest also replaces the query that echo has parsed and kept, or a parameter that the
+// key leaves out could sway a page that everybody gets.
+func setRequest(c echo.Context, r *http.Request) {
+	if r.URL.RawQuery != c.QueryString() {
+		kept := c.QueryParams()
+		clear(kept)
+		maps.Copy(kept, r.URL.Query())
+	}
+	c.SetRequest(r)
+}

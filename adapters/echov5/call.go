@@ -1,0 +1,56 @@
+package shedecho
+
+import (
+	"net/http"
+	"sync"
+
+	"github.com/labstack/echo/v5"
+
+	"github.com/snowshed/snowshed/adapters/internal/bridge"
+)
+
+// A call is one request's way through the middleware, and the writer that it gets.
+type call struct {
+	bridge.Carrier
+	context *echo.Context
+	next    echo.HandlerFunc
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+func adapt(chain *bridge.Chain) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error {
+			k, _ := calls.Get().(*call)
+			k.context, k.next, k.ResponseWriter = c, next, c.Response()
+			r := c.Request()
+			r.Pattern = c.Path()
+			if chain.Serve(k, r) {
+				*k = call{}
+				calls.Put(k)
+			}
+			return nil
+		}
+	}
+}
+
+func (k *call) Next(w *bridge.Writer, r *http.Request) { k.run(k.next, w, r) }
+
+func (k *call) SetPathValues(r *http.Request) {
+	for _, value := range k.context.PathValues() {
+		r.SetPathValue(value.Name, value.Value)
+	}
+}
+
+// run lends the context to h, with w and r in place of its own.
+func (k *call) run(h echo.HandlerFunc, w *bridge.Writer, r *http.Request) {
+	c, inner := k.context, echo.NewResponse(w, k.context.Logger())
+	defer c.SetRequest(c.Request())
+	defer c.SetResponse(c.Response())
+	inner.Status = http.StatusOK
+	c.SetResponse(inner)
+	c.SetRequest(r) // which also forgets the parsed query
+	if err := h(c); err != nil {
+		w.HandleError(r, func() { c.Echo().HTTPErrorHandler(c, err) })
+	}
+}

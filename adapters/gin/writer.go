@@ -1,0 +1,75 @@
+package shedgin
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/snowshed/snowshed/adapters/internal/bridge"
+)
+
+// A writer is the handler's [gin.ResponseWriter].
+type writer struct {
+	*bridge.Writer
+	request *http.Request
+	// status is the one to send, or the one that was.
+	status int
+}
+
+func (w *writer) Status() int         { return w.status }
+func (w *writer) Written() bool       { return w.Writer.Status() != 0 }
+func (w *writer) Pusher() http.Pusher { return nil }
+func (w *writer) Flush()              { _ = w.FlushError() }
+
+func (w *writer) Size() int {
+	if !w.Written() {
+		return -1
+	}
+	return w.Writer.Size()
+}
+
+func (w *writer) WriteHeader(status int) {
+	if status > 0 && !w.Written() {
+		w.status = status
+	}
+}
+
+func (w *writer) WriteHeaderNow() {
+	if !w.Written() {
+		w.Writer.WriteHeader(w.status)
+	}
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	w.WriteHeaderNow()
+	return w.Writer.Write(p)
+}
+
+func (w *writer) WriteString(s string) (int, error) {
+	w.WriteHeaderNow()
+	return io.WriteString(w.Writer, s)
+}
+
+func (w *writer) FlushError() error {
+	w.WriteHeaderNow()
+	return w.Writer.FlushError()
+}
+
+// CloseNotify follows the request rather than the connection: a fill outlives its client,
+// and would be stored in part if [gin.Context.Stream] stopped.
+func (w *writer) CloseNotify() <-chan bool {
+	closed := make(chan bool, 1)
+	context.AfterFunc(w.request.Context(), func() { closed <- true })
+	return closed
+}
+
+// sealed lets outer middleware log the handler's errors, but not append them to the stale
+// copy or the fallback's answer that the client got instead.
+type sealed struct{ gin.ResponseWriter }
+
+func (s sealed) Unwrap() http.ResponseWriter     { return s.ResponseWriter }
+func (sealed) WriteHeader(int)                   {}
+func (sealed) Write(p []byte) (int, error)       { return len(p), nil }
+func (sealed) WriteString(s string) (int, error) { return len(s), nil }

@@ -1,0 +1,105 @@
+// Package bridge runs net/http middleware inside routers that have a context type of their
+// own. It holds what the adapters have in common.
+package bridge
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/snowshed/snowshed"
+)
+
+// A Chain is middleware that was built once, and leads back into the router.
+type Chain struct {
+	handler http.Handler
+	// eager means that the middleware may read path values, even on a hit.
+	eager bool
+	// foreign means that it may hide the writer, or call next from another goroutine.
+	foreign bool
+}
+
+// Protect returns the Chain of [snowshed.Shield.Protect].
+func Protect(shield *snowshed.Shield, name string, policy snowshed.Policy) *Chain {
+	protect := shield.Protect(name, WrapHandlers(policy, withPathValues))
+	return &Chain{handler: protect(http.HandlerFunc(next)), eager: HasFuncs(policy)}
+}
+
+// Wrap returns the Chain of any middleware.
+func Wrap(middleware func(http.Handler) http.Handler) *Chain {
+	return &Chain{handler: middleware(http.HandlerFunc(next)), eager: true, foreign: true}
+}
+
+// Serve runs the middleware. It reports whether the Call may be used again, because no
+// code but ours has seen it.
+func (ch *Chain) Serve(call Call, r *http.Request) (reusable bool) {
+	c := call.carrier()
+	c.head, c.hasPathValues = r.Method == http.MethodHead, ch.eager
+	if ch.eager {
+		call.SetPathValues(r)
+	}
+	if !ch.foreign {
+		ch.handler.ServeHTTP(call, r)
+		return !c.exposed
+	}
+	c.returned = make(chan struct{})
+	defer c.awaitNext()
+	ch.handler.ServeHTTP(call, r.WithContext(context.WithValue(r.Context(), callKey{}, call)))
+	return false
+}
+
+// awaitNext keeps the router from recycling a context that another goroutine is using, and
+// keeps one that is late from starting.
+func (c *Carrier) awaitNext() {
+	if c.entered.Swap(true) {
+		<-c.returned
+	}
+}
+
+func next(w http.ResponseWriter, r *http.Request) {
+	call, ok := find[Call](w, r)
+	if !ok || call.carrier().entered.Swap(true) {
+		http.Error(w, "snowshed: middleware has called next twice, late or with a request of its own", http.StatusInternalServerError)
+		return
+	}
+	if returned := call.carrier().returned; returned != nil {
+		defer close(returned)
+	}
+	run(call, w, r, call.Next)
+}
+
+// Handler returns a handler that serves with the router's context.
+func Handler[C Call](serve func(C, *Writer, *http.Request)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		call, ok := find[C](w, r)
+		if !ok {
+			http.Error(w, "snowshed: a router's handler is outside its adapter's Protect or Wrap", http.StatusInternalServerError)
+			return
+		}
+		run(call, w, r, func(w *Writer, r *http.Request) { serve(call, w, r) })
+	})
+}
+
+func run(call Call, w http.ResponseWriter, r *http.Request, serve func(*Writer, *http.Request)) {
+	expose(call, r)
+	inner := &Writer{passThrough: passThrough{w}, call: call}
+	serve(inner, r)
+	inner.end(r)
+}
+
+func withPathValues(h http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if call, ok := find[Call](w, r); ok {
+			expose(call, r)
+		}
+		h.ServeHTTP(w, r)
+	})
+}
+
+// expose readies a request for the application's code.
+func expose(call Call, r *http.Request) {
+	c := call.carrier()
+	c.exposed = true
+	if !c.hasPathValues {
+		call.SetPathValues(r)
+	}
+}

@@ -1,0 +1,100 @@
+package bridge
+
+import (
+	"bufio"
+	"net"
+	"net/http"
+
+	"github.com/snowshed/snowshed/cache"
+	"github.com/snowshed/snowshed/middleware"
+)
+
+// passThrough serves type assertions as well as [http.ResponseController].
+type passThrough struct{ http.ResponseWriter }
+
+func (p passThrough) Unwrap() http.ResponseWriter { return p.ResponseWriter }
+func (p passThrough) Flush()                      { _ = p.FlushError() }
+func (p passThrough) FlushError() error           { return http.NewResponseController(p.ResponseWriter).Flush() }
+
+func (p passThrough) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return http.NewResponseController(p.ResponseWriter).Hijack()
+}
+
+// Informational reports whether another status is yet to follow.
+func Informational(status int) bool {
+	return status < http.StatusOK && status != http.StatusSwitchingProtocols
+}
+
+// A Writer takes the output of a router's handler. It keeps its own account, since the
+// client may get something else, and another goroutine may be writing to the router's writer.
+type Writer struct {
+	passThrough
+	call         Call
+	status, size int
+}
+
+// Status returns the final status, or zero while there is none.
+func (w *Writer) Status() int { return w.status }
+
+// Size returns the length of the body so far.
+func (w *Writer) Size() int { return w.size }
+
+// WriteHeader implements [http.ResponseWriter].
+func (w *Writer) WriteHeader(status int) {
+	w.note(status)
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// Write implements [http.ResponseWriter].
+func (w *Writer) Write(p []byte) (int, error) {
+	w.note(http.StatusOK)
+	n, err := w.ResponseWriter.Write(p)
+	w.size += n
+	return n, err
+}
+
+// Hijack implements [http.Hijacker].
+func (w *Writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, rw, err := w.passThrough.Hijack()
+	if err == nil {
+		w.note(http.StatusSwitchingProtocols)
+	}
+	return conn, rw, err
+}
+
+func (w *Writer) note(status int) {
+	if w.status == 0 && !Informational(status) {
+		w.status = status
+	}
+}
+
+// Fail reports an error of the handler's, unless its status has said what the error means:
+// a client's bad request must not count against the origin.
+func (w *Writer) Fail() (counted bool) {
+	if w.status >= http.StatusMultipleChoices {
+		return false
+	}
+	middleware.MarkFailed(w)
+	middleware.MarkFailed(w.call) // foreign middleware may hide the pieces outside it
+	return true
+}
+
+// end keeps two answers from being stored as empty pages. One is none at all, which outer
+// middleware may yet supply. The other comes from a handler that the router chose for a
+// HEAD, and that knows better than the GET that a fill shows it.
+func (w *Writer) end(r *http.Request) {
+	if w.status == 0 || w.size == 0 && w.call.carrier().head {
+		cache.NoStore(r.Context())
+	}
+}
+
+// HandleError runs a router's error handler while the pieces can still see what it writes.
+func (w *Writer) HandleError(r *http.Request, handle func()) {
+	cut := w.status != 0
+	handle()
+	if cut || w.status == 0 {
+		w.Fail()
+	} else if w.status < http.StatusMultipleChoices {
+		cache.NoStore(r.Context()) // an error in an envelope
+	}
+}
