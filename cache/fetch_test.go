@@ -17,10 +17,14 @@ import (
 	"github.com/snowshed/snowshed/cache"
 )
 
-func must[T any](value T, err error) T {
+func check(err error) {
 	if err != nil {
 		panic(err)
 	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
 	return value
 }
 
@@ -78,7 +82,7 @@ func TestConcurrentFetchesShareOneLoadThatOutlivesItsCaller(t *testing.T) {
 	test(t, func(t *testing.T, _ *cache.Cache, o *origin) {
 		var group sync.WaitGroup
 		ctx, leave := context.WithCancel(t.Context())
-		group.Go(func() { cache.Fetch(ctx, o.Source, "a") })
+		group.Go(func() { must(cache.Fetch(ctx, o.Source, "a")) })
 		synctest.Wait()
 		for range 100 {
 			group.Go(func() { o.want("a", 1, nil) })
@@ -128,11 +132,11 @@ func TestAPurgeEndsAValueAndTheLoadInFlight(t *testing.T) {
 			func() error { return c.Purge(t.Context(), cache.Purge{Tags: []string{"tag"}}) },
 			func() error { return c.Purge(t.Context(), cache.Purge{Groups: []string{"numbers"}}) },
 		} {
-			purge()
+			check(purge())
 			calls := o.calls.Load()
 			go o.want("a", calls+1, nil)
 			synctest.Wait()
-			purge()
+			check(purge())
 			o.want("a", calls+2, nil)
 			o.want("a", calls+2, nil)
 		}
@@ -180,7 +184,7 @@ func TestAPanicInLoadFreesItsWaitersAndSparesTheProcess(t *testing.T) {
 		o.want("stale", 1, nil)
 		go func() {
 			defer func() { _ = recover() }()
-			cache.Fetch(t.Context(), o.Source, "a")
+			_, _ = cache.Fetch(t.Context(), o.Source, "a")
 		}()
 		synctest.Wait()
 		if _, err := cache.Fetch(t.Context(), o.Source, "a"); err == nil || !strings.Contains(err.Error(), "panicked") {

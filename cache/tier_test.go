@@ -60,7 +60,7 @@ func TestPromotionDoesNotRestartTheClock(t *testing.T) {
 
 func TestAPurgeDuringAPromotionHolds(t *testing.T) {
 	testTier(t, func(_ *cache.Cache, o *origin, tier *forgetfulTier) {
-		tier.onGet = func() { o.Purge(context.Background(), "a") }
+		tier.onGet = func() { check(o.Purge(context.Background(), "a")) }
 		o.want("a", 2, nil)
 	})
 }

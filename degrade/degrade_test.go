@@ -41,7 +41,7 @@ func TestAFeatureFollowsItsBreakerOnlyInAuto(t *testing.T) {
 			call(b, breaker.Failure)
 		}
 		for mode, want := range map[degrade.Mode]bool{degrade.Auto: open, degrade.On: true, degrade.Off: false} {
-			if s.Set(degrade.Setting{Mode: mode}); s.Degraded(anyRequest) != want {
+			if err := s.Set(degrade.Setting{Mode: mode}); err != nil || s.Degraded(anyRequest) != want {
 				t.Errorf("mode %v, breaker open %v: want degraded %v", mode, open, want)
 			}
 		}

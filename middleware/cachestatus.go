@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -44,6 +45,5 @@ func cacheStatus(o Outcome, fwd forward, ttl time.Duration) string {
 
 // addCacheStatus puts our member after those of any cache nearer the origin.
 func addCacheStatus(header http.Header, member string) {
-	lines := header["Cache-Status"]
-	header["Cache-Status"] = append(lines[:len(lines):len(lines)], member)
+	header["Cache-Status"] = append(slices.Clip(header["Cache-Status"]), member)
 }

@@ -65,7 +65,8 @@ func (m *miss) fill(f *cache.Fill, mode fillMode) {
 	// Reached first only by a panic that goes on up.
 	defer fl.fail(ReasonPanic)
 	if why := x.run(m.next, fl.begin()); why != NoReason {
-		m.fallBack(fl.fail(why))
+		fl.fail(why)
+		m.fallBack(fl.setback(why))
 		return
 	}
 	if x.Status() == 0 && !x.failed {
@@ -209,16 +210,18 @@ func (fl *filler) release(why Reason, definite bool) {
 }
 
 // fail sends the waiters down the ladder, unless the trouble may be this caller's own.
-func (fl *filler) fail(why Reason) *setback {
-	s := &setback{reason: why, retryAfter: fl.x.retryAfter, fallback: fl.x.fallback}
+func (fl *filler) fail(why Reason) {
 	personal := why == ReasonDegraded || fl.identified && (why == ReasonOriginError || why == ReasonPanic) ||
 		why == ReasonBudget && fl.scope.replay != nil
 	if personal {
 		fl.f.Finish(nil, nil)
 	} else {
-		fl.f.Finish(nil, s)
+		fl.f.Finish(nil, fl.setback(why))
 	}
-	return s
+}
+
+func (fl *filler) setback(why Reason) *setback {
+	return &setback{reason: why, retryAfter: fl.x.retryAfter, fallback: fl.x.fallback}
 }
 
 func (fl *filler) streaming() { fl.giveUp(ReasonStream) }

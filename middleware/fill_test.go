@@ -143,7 +143,7 @@ func TestAFillsContextEndsAtItsDeadline(t *testing.T) {
 			io.WriteString(w, "built from nothing")
 		})
 		s.get("/").want(t, 503, "Service Unavailable").wantHeader(t, "Retry-After", "1").wantStatusPart(t, "deadline")
-		if cause != context.DeadlineExceeded { //nolint:errorlint // a context's error is never wrapped
+		if cause != context.DeadlineExceeded {
 			t.Errorf("the context ended with %v", cause)
 		}
 	})

@@ -123,7 +123,7 @@ func TestTheHandlerSeesOnlyTheParametersInTheKey(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := withOptions(options)
-			l.outside = []piece{before(func(_ http.ResponseWriter, r *http.Request) { r.ParseForm() })}
+			l.outside = []piece{before(func(_ http.ResponseWriter, r *http.Request) { check(r.ParseForm()) })}
 			s := l.build(t, func(w http.ResponseWriter, r *http.Request) {
 				io.WriteString(w, r.RequestURI+" "+r.URL.RawQuery+" "+r.FormValue("utm_source"))
 			})
@@ -133,7 +133,7 @@ func TestTheHandlerSeesOnlyTheParametersInTheKey(t *testing.T) {
 			s.wantCalls(1)
 			s.get("/?a=2&a=1").want(t, 200, "/?a=2&a=1 a=2&a=1 ")
 
-			s.cache.Purge(t.Context(), middleware.Purge{URLs: []string{"/?utm_source=z&b=2&a=1"}})
+			s.purge(middleware.Purge{URLs: []string{"/?utm_source=z&b=2&a=1"}})
 			s.get("/?a=1&b=2").wantStatusPart(t, "miss")
 			s.get("/?a=2&a=1").wantStatusPart(t, "hit")
 		})
@@ -206,7 +206,7 @@ func TestASuccessfulWriteInvalidatesItsURLs(t *testing.T) {
 		}
 		w.Header().Set("Location", r.Header.Get("X-Next"))
 		w.WriteHeader(must(strconv.Atoi(r.Header.Get("X-Status"))))
-		io.Copy(w, r.Body)
+		must(io.Copy(w, r.Body))
 	})
 	post := func(body, status, location string) {
 		r := request("POST", "/a", "X-Status", status, "X-Next", location)
@@ -230,7 +230,7 @@ func TestTwoRoutesKeepTheirEntriesApart(t *testing.T) {
 	other := must(s.cache.Route(middleware.RouteConfig{Name: "other", TTL: time.Minute}))(reply(200, "other"))
 	s.get("/")
 	ask(other, request("GET", "/")).want(t, 200, "other")
-	s.cache.Purge(t.Context(), middleware.Purge{Routes: []string{"other"}})
+	s.purge(middleware.Purge{Routes: []string{"other"}})
 	s.get("/").want(t, 200, "v1")
 	ask(other, request("GET", "/")).wantStatusPart(t, "miss")
 }

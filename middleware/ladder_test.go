@@ -76,16 +76,16 @@ func TestTheModesOfASwitch(t *testing.T) {
 	toggle := newSwitch(degrade.Config{Fallback: reply(200, "light")})
 	s := layout{route: minute, inside: []piece{must(middleware.Degrade(middleware.DegradeConfig{Switch: toggle}))}}.build(t, failing(&broken))
 	s.get("/cached")
-	toggle.Set(degrade.Setting{Mode: degrade.On})
+	check(toggle.Set(degrade.Setting{Mode: degrade.On}))
 	s.get("/cached").want(t, 200, "full")
 	s.get("/cold").want(t, 200, "light")
 	ask(s, request("POST", "/cold")).want(t, 503, "Service Unavailable")
 	s.get("/cold", "X-Http-Method-Override", "DELETE").want(t, 503, "Service Unavailable")
 	s.wantCalls(1)
 	broken.Store(true)
-	toggle.Set(degrade.Setting{Mode: degrade.Off})
+	check(toggle.Set(degrade.Setting{Mode: degrade.Off}))
 	s.get("/cold").want(t, 500, "broken")
-	toggle.Set(degrade.Setting{Mode: degrade.Auto})
+	check(toggle.Set(degrade.Setting{Mode: degrade.Auto}))
 	s.get("/cold").want(t, 200, "light")
 }
 
@@ -93,14 +93,14 @@ func TestAFallbackForWritesNeverReplacesOneThatStarted(t *testing.T) {
 	toggle := newSwitch(degrade.Config{Fallback: reply(202, "queued")})
 	h := must(middleware.Degrade(middleware.DegradeConfig{Switch: toggle, Writes: true}))(reply(500, "broken"))
 	ask(h, request("POST", "/")).want(t, 500, "broken")
-	toggle.Set(degrade.Setting{Mode: degrade.On})
+	check(toggle.Set(degrade.Setting{Mode: degrade.On}))
 	ask(h, request("POST", "/")).want(t, 202, "queued")
 }
 
 func TestAWriteGetsNoFallbackWhileTheBreakerIsOpen(t *testing.T) {
 	l, _, b := guarded()
 	s := l.build(t, counting())
-	b.Hold(breaker.Open)
+	check(b.Hold(breaker.Open))
 	ask(s, request("POST", "/")).want(t, 503, "Service Unavailable").wantStatusPart(t, "breaker-open")
 	s.get("/").want(t, 200, "light")
 }
@@ -250,7 +250,7 @@ func TestAGuardedFetchDoesNotWaitForItsOwnRoute(t *testing.T) {
 			},
 		}))
 		s.get("/a").want(t, 200, "/a1")
-		s.cache.Purge(t.Context(), middleware.Purge{Tags: []string{"name"}})
+		s.purge(middleware.Purge{Tags: []string{"name"}})
 		s.get("/a").want(t, 200, "/a2")
 
 		broken.Store(true)
@@ -278,7 +278,7 @@ func TestAShareOfClientsIsDivertedAndStaysSo(t *testing.T) {
 			return clients
 		}
 		quarter := released()
-		toggle.Set(degrade.Setting{Ramp: degrade.Ramp{Over: 3 * time.Second}})
+		check(toggle.Set(degrade.Setting{Ramp: degrade.Ramp{Over: 3 * time.Second}}))
 		time.Sleep(time.Second)
 		half := released()
 		time.Sleep(2 * time.Second)
@@ -310,7 +310,7 @@ func TestOutcomesAreTrackedAndCounted(t *testing.T) {
 		expect("POST", "/other", middleware.FromOrigin, middleware.ReasonMethod)
 		expect("GET", "/", middleware.FromLocal, middleware.NoReason)
 		time.Sleep(whenLapsed)
-		b.Hold(breaker.Open)
+		check(b.Hold(breaker.Open))
 		expect("GET", "/", middleware.FromStale, middleware.ReasonBreakerOpen)
 		expect("GET", "/cold", middleware.FromFallback, middleware.ReasonBreakerOpen)
 		expect("POST", "/", middleware.Refused, middleware.ReasonBreakerOpen)

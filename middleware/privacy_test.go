@@ -125,7 +125,7 @@ func TestPrivateResponsesAreNeverStored(t *testing.T) {
 }
 
 func TestACookieUnderAnUnusualSpellingIsNotStored(t *testing.T) {
-	s := newSite(t, func(w http.ResponseWriter, _ *http.Request) { w.Header()["set-cookie"] = []string{"a=1"} }) //nolint:staticcheck // the point of the test
+	s := newSite(t, func(w http.ResponseWriter, _ *http.Request) { w.Header()["set-cookie"] = []string{"a=1"} })
 	s.get("/")
 	s.get("/")
 	s.wantCalls(2)
@@ -197,7 +197,7 @@ func TestAuthenticationOutsideRefusesWhileTheBreakerIsOpen(t *testing.T) {
 		s := l.build(t, counting())
 		s.get("/", "Authorization", "a")
 		time.Sleep(whenLapsed)
-		b.Hold(breaker.Open)
+		check(b.Hold(breaker.Open))
 		s.get("/").want(t, 401, "")
 		s.get("/cold").want(t, 401, "")
 		s.get("/", "Authorization", "a").want(t, 200, "v1")

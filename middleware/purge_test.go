@@ -38,7 +38,7 @@ func TestNoFillInFlightUndoesAPurge(t *testing.T) {
 				time.Sleep(age)
 				early := s.crowd(1, purged)
 				version.Add(1)
-				s.cache.Purge(t.Context(), purge)
+				s.purge(purge)
 				wantAll(t, s.crowd(10, purged)(), 200, "1")
 				early()
 				s.get(purged).want(t, 200, "1")
@@ -54,7 +54,7 @@ func TestAFailureDoesNotBringBackWhatWasPurgedMeanwhile(t *testing.T) {
 		s.get("/")
 		time.Sleep(whenLapsed)
 		waiting := s.crowd(5, "/")
-		s.cache.Purge(t.Context(), middleware.Purge{All: true})
+		s.purge(middleware.Purge{All: true})
 		wantAll(t, waiting(), 503, "Service Unavailable")
 	})
 }
@@ -67,7 +67,7 @@ func TestASoftPurgeServesStaleWhileItRefreshes(t *testing.T) {
 			s.get(purged)
 			version.Add(1)
 			purge.Soft = true
-			s.cache.Purge(t.Context(), purge)
+			s.purge(purge)
 			s.get(purged).want(t, 200, "0").wantStatusPart(t, "stale")
 			time.Sleep(2 * time.Second)
 			s.get(purged).want(t, 200, "1")
@@ -79,7 +79,7 @@ func TestASoftPurgeServesStaleWhileItRefreshes(t *testing.T) {
 func TestAPurgeLeavesOtherEntries(t *testing.T) {
 	s := newSite(t, counting("Cache-Tag", "other"))
 	s.get("/")
-	s.cache.Purge(t.Context(), middleware.Purge{Tags: []string{"site", "/"}, URLs: []string{"/?a", "/other"}, Routes: []string{"other"}})
+	s.purge(middleware.Purge{Tags: []string{"site", "/"}, URLs: []string{"/?a", "/other"}, Routes: []string{"other"}})
 	for i := range 200_000 {
 		s.store.Outdate(t.Context(), "/uncached/"+strconv.Itoa(i))
 	}
@@ -106,7 +106,7 @@ func TestACacheLeavesWhatAnInnerOneCachesAlone(t *testing.T) {
 	if want := (middleware.Outcome{Route: "inner", Source: middleware.FromLocal}); *outcome != want {
 		t.Errorf("the outcome is %+v, want %+v", *outcome, want)
 	}
-	s.cache.Purge(t.Context(), middleware.Purge{Tags: []string{"page"}})
+	s.purge(middleware.Purge{Tags: []string{"page"}})
 	s.get("/").want(t, 200, "v2")
 }
 

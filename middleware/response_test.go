@@ -152,7 +152,7 @@ func TestTheHandlersNotModifiedRenewsTheEntry(t *testing.T) {
 		time.Sleep(whenLapsed)
 		s.get("/").want(t, 200, "body").wantHeader(t, "X-Asked", `"a"`).wantStatusPart(t, "fwd=stale")
 		s.get("/").want(t, 200, "body").wantStatusPart(t, "hit")
-		s.cache.Purge(t.Context(), middleware.Purge{Tags: []string{"page"}})
+		s.purge(middleware.Purge{Tags: []string{"page"}})
 		s.get("/").wantStatusPart(t, "uri-miss")
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -74,8 +75,8 @@ func (l layout) build(t *testing.T, handler http.HandlerFunc) *site {
 }
 
 func wrap(h http.Handler, pieces ...piece) http.Handler {
-	for i := len(pieces) - 1; i >= 0; i-- {
-		h = pieces[i](h)
+	for _, around := range slices.Backward(pieces) {
+		h = around(h)
 	}
 	return h
 }
@@ -90,12 +91,18 @@ func before(f http.HandlerFunc) piece {
 	}
 }
 
-func must[T any](value T, err error) T {
+func check(err error) {
 	if err != nil {
 		panic(err)
 	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
 	return value
 }
+
+func (s *site) purge(p middleware.Purge) { check(s.cache.Purge(s.t.Context(), p)) }
 
 func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.root.ServeHTTP(w, r) }
 

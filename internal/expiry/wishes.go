@@ -2,6 +2,7 @@ package expiry
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -62,6 +63,6 @@ func (c *Collector) Wishes() Wishes {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w := c.wishes
-	w.Tags = w.Tags[:len(w.Tags):len(w.Tags)]
+	w.Tags = slices.Clip(w.Tags)
 	return w
 }
