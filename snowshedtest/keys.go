@@ -16,18 +16,18 @@ func Sequential(n int) iter.Seq[int] {
 	}
 }
 
-// Uniform yields keys from 0 to n-1 without end, all equally likely, in the same order every time.
-func Uniform(n int) iter.Seq[int] {
+// Uniform yields keys from 0 to n-1 without end, all equally likely. The seed fixes their order.
+func Uniform(n int, seed uint64) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for random := seeded(0); n > 0 && yield(random.IntN(n)); {
+		for random := seeded(seed); n > 0 && yield(random.IntN(n)); {
 		}
 	}
 }
 
 // Zipf is like [Uniform], but a few keys get most of the requests: the chance of key k falls as (k+1)^-1.1.
-func Zipf(n int) iter.Seq[int] {
+func Zipf(n int, seed uint64) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for keys := rand.NewZipf(seeded(0), zipfExponent, 1, uint64(n-1)); n > 0 && yield(int(keys.Uint64())); {
+		for keys := rand.NewZipf(seeded(seed), zipfExponent, 1, uint64(n-1)); n > 0 && yield(int(keys.Uint64())); {
 		}
 	}
 }

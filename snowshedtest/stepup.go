@@ -54,7 +54,7 @@ type Threshold struct {
 // Limits returns the hard caps that hold a fleet at the threshold.
 func (t Threshold) Limits(instances int) budget.Limits {
 	instances = max(instances, 1)
-	return budget.Limits{MaxInFlight: max(1, t.InFlight/instances), MaxRate: int(math.Ceil(t.PerSecond))}
+	return budget.Limits{MaxInFlight: (t.InFlight + instances - 1) / instances, MaxRate: int(math.Ceil(t.PerSecond))}
 }
 
 // Run finds the threshold of h. Inside [testing/synctest], h must take some time.

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/snowshed/snowshed/snowshedtest"
+)
+
+const fullLength = 10 * time.Second
+
+// A drill is one kind of avalanche. Its times are for a run of full length.
+type drill struct {
+	name, title string
+	instances   int
+	ttl, length time.Duration
+	// keys is nil for a new key with each request.
+	keys func(n int, seed uint64) iter.Seq[int]
+	// fewerKeys and slower divide the number of keys and the rate.
+	fewerKeys, slower int
+	// loaded fills every key first, and lived then runs the traffic once before the fault.
+	loaded, lived bool
+	model         snowshedtest.Model
+	fault         func(*trial) error
+}
+
+func drills() []drill {
+	usual := drill{instances: 3, ttl: time.Hour, length: fullLength, keys: snowshedtest.Zipf, fewerKeys: 1, slower: 1, model: snowshedtest.Database()}
+	expiry, killed, frozen, cold, down, healthy := usual, usual, usual, usual, usual, usual
+
+	expiry.name, expiry.title = "expiry", "All keys expire together"
+	expiry.loaded, expiry.ttl, expiry.length, expiry.keys = true, 5*time.Second, 12*time.Second, snowshedtest.Uniform
+
+	killed.name, killed.title = "killed", "Redis is killed"
+	killed.loaded, killed.lived, killed.fault = true, true, func(t *trial) error { return t.redis.Kill() }
+
+	frozen.name, frozen.title = "frozen", "Redis freezes"
+	frozen.loaded, frozen.lived, frozen.fault = true, true, func(t *trial) error { return t.redis.Freeze() }
+
+	cold.name, cold.title = "cold", "Cold start"
+
+	down.name, down.title = "down", "The database is down"
+	down.loaded, down.ttl, down.fewerKeys, down.model = true, 2*time.Second, 10, snowshedtest.Model{Failures: 1}
+
+	healthy.name, healthy.title = "healthy", "A healthy origin, all misses"
+	healthy.instances, healthy.keys, healthy.slower, healthy.model = 1, nil, 10, snowshedtest.Model{Latency: 100 * time.Millisecond}
+
+	return []drill{expiry, killed, frozen, cold, down, healthy}
+}
+
+func drillNames() string {
+	var names []string
+	for _, d := range drills() {
+		names = append(names, d.name)
+	}
+	return strings.Join(names, ",")
+}
+
+func findDrill(name string) (drill, error) {
+	all := drills()
+	i := slices.IndexFunc(all, func(d drill) bool { return d.name == name })
+	if i < 0 {
+		return drill{}, fmt.Errorf("-drills holds %q: want some of %s", name, drillNames())
+	}
+	return all[i], nil
+}

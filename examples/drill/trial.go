@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/snowshed/snowshed/snowshedtest"
+)
+
+// loaders is how many keys are loaded at once.
+const loaders = 12
+
+// A trial is one drill on one stack, with a Redis of its own.
+type trial struct {
+	options
+	drill drill
+	stack stack
+
+	db       database
+	redis    redisServer
+	progress *progress
+}
+
+func (o options) trials() (trials []*trial, err error) {
+	for drillName := range strings.SplitSeq(o.drills, ",") {
+		for stackName := range strings.SplitSeq(o.stacks, ",") {
+			t := &trial{options: o}
+			if t.drill, err = findDrill(drillName); err != nil {
+				return nil, err
+			}
+			if t.stack, err = findStack(stackName); err != nil {
+				return nil, err
+			}
+			trials = append(trials, t)
+		}
+	}
+	return trials, nil
+}
+
+func (t *trial) run(ctx context.Context, startRedis redisStarter) (report snowshedtest.Report, err error) {
+	runtime.GC() // the last trial's garbage is not this one's cost
+	if t.redis, err = startRedis(ctx); err != nil {
+		return report, err
+	}
+	instances := make([]http.Handler, t.drill.instances)
+	var closers []io.Closer
+	defer func() {
+		_ = t.redis.Kill() // first, or closing would wait on a frozen one
+		for _, closer := range closers {
+			_ = closer.Close()
+		}
+	}()
+	for i := range instances {
+		in, err := t.stack.start(t.redis, t.scaled(t.drill.ttl), t.db)
+		if err != nil {
+			return report, err
+		}
+		instances[i], closers = in.handler, append(closers, in.closers...)
+	}
+	fleet := snowshedtest.Balance(instances...)
+	if err := t.prepare(ctx, fleet); err != nil {
+		return report, err
+	}
+	return t.strike(ctx, fleet)
+}
+
+func (t *trial) prepare(ctx context.Context, fleet http.Handler) error {
+	if !t.drill.loaded {
+		return nil
+	}
+	t.progress.show("loading keys")
+	t.db.Set(snowshedtest.Model{})
+	if err := t.client().Preload(ctx, fleet, snowshedtest.Sequential(t.keyCount()), loaders); err != nil || !t.drill.lived {
+		return err
+	}
+	t.db.Set(t.drill.model)
+	_, err := t.load("before the fault", 0).Run(ctx, fleet)
+	return err
+}
+
+func (t *trial) strike(ctx context.Context, fleet http.Handler) (snowshedtest.Report, error) {
+	t.db.Set(t.drill.model)
+	if t.drill.fault != nil {
+		if err := t.drill.fault(t); err != nil {
+			return snowshedtest.Report{}, err
+		}
+	}
+	return t.load("avalanche", 1).Run(ctx, fleet)
+}
+
+// load returns the traffic of one round. A later round has other keys, drawn in the same way.
+func (t *trial) load(phase string, round uint64) snowshedtest.Load {
+	load := snowshedtest.Load{Client: t.client(), Rate: t.rate / t.drill.slower, Duration: t.scaled(t.drill.length), Meter: t.db.Meter()}
+	load.Progress = func(elapsed time.Duration) {
+		t.progress.show(fmt.Sprintf("%s, %.0f of %.0f s", phase, elapsed.Seconds(), load.Duration.Seconds()))
+	}
+	if t.drill.keys != nil {
+		load.Keys = t.drill.keys(t.keyCount(), round)
+	}
+	return load
+}
+
+func (t *trial) client() snowshedtest.Client {
+	return snowshedtest.Client{Right: func(key int, body []byte) bool { return bytes.Equal(body, t.db.Expected(key)) }}
+}
+
+func (t *trial) keyCount() int { return t.keys / t.drill.fewerKeys }
+
+func (t *trial) scaled(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * float64(t.length) / float64(fullLength))
+}
