@@ -22,10 +22,7 @@ const ladder = "Cached and stale copies still serve. Other requests get the fall
 
 // Findings returns what is out of the ordinary, the urgent first.
 func (s Status) Findings() []Finding {
-	findings := []Finding{}
-	for _, b := range s.Breakers {
-		findings = append(findings, b.findings()...)
-	}
+	findings := breakerFindings(s.Breakers)
 	for _, d := range s.Dependencies {
 		findings = append(findings, d.findings()...)
 	}
@@ -46,8 +43,23 @@ func (f Finding) rank() int {
 	return 1
 }
 
-func (b BreakerStatus) findings() []Finding {
+// breakerFindings makes one finding of the breakers that are alike, since one database can
+// open those of all routes.
+func breakerFindings(breakers []BreakerStatus) []Finding {
+	findings := []Finding{}
+	for rest := slices.Clone(breakers); len(rest) > 0; {
+		first, before := rest[0], len(rest)
+		rest = slices.DeleteFunc(rest, func(b BreakerStatus) bool { return b.State == first.State && b.Held == first.Held })
+		findings = append(findings, first.findings(before-len(rest)-1)...)
+	}
+	return findings
+}
+
+func (b BreakerStatus) findings(alike int) []Finding {
 	subject := fmt.Sprintf("The breaker of %s %q", b.Of, b.Name)
+	if alike > 0 {
+		subject += fmt.Sprintf(", like %d more,", alike)
+	}
 	switch {
 	case b.Held && b.State == breaker.Open:
 		return []Finding{{false, subject + " is held open.", "No call reaches the origin. " + ladder}}

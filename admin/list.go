@@ -20,6 +20,7 @@ type listedURL struct {
 
 var (
 	lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
+	comment = regexp.MustCompile(`\s#.*`)
 	// joined finds a second URL within the path of the first.
 	joined = regexp.MustCompile(`(?i)^https?://[^?]*[^/?]https?://`)
 	// headings are what a spreadsheet or a query calls its one column.
@@ -54,8 +55,7 @@ func parseList(text string) (urls []listedURL, err error) {
 
 // bareURL takes off what editors and spreadsheets put around a value.
 func bareURL(line string) string {
-	line, _, _ = strings.Cut(line, " #")
-	return strings.TrimFunc(line, func(c rune) bool {
+	return strings.TrimFunc(comment.ReplaceAllString(line, ""), func(c rune) bool {
 		return unicode.IsSpace(c) || unicode.Is(unicode.Cf, c) || strings.ContainsRune("\"“”,;\x1a", c)
 	})
 }

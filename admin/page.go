@@ -14,14 +14,21 @@ var (
 	markup string
 	//go:embed dashboard/style.css
 	style string
-	//go:embed dashboard/script.js
-	script string
+	//go:embed dashboard/dom.js
+	domScript string
+	//go:embed dashboard/rates.js
+	ratesScript string
+	//go:embed dashboard/views.js
+	viewsScript string
+	//go:embed dashboard/main.js
+	mainScript string
 	//go:embed openapi.json
 	openAPI string
 )
 
 // newPage puts the dashboard into one document, which then works at any path.
 func newPage() http.Handler {
+	script := "'use strict';\n" + domScript + ratesScript + viewsScript + mainScript
 	page := strings.NewReplacer("<style></style>", "<style>"+style+"</style>", "<script></script>", "<script>"+script+"</script>").Replace(markup)
 	policy := "default-src 'none'; style-src " + hashSource(style) + "; script-src " + hashSource(script) +
 		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
