@@ -34,13 +34,13 @@ type sideMaker func(name string, h http.Handler, o *origin) side
 
 // ours returns a protected route as a plain handler, and the same on gin.
 func (s *scene) ours(t *traffic, makeSide sideMaker, policy snowshed.Policy) []side {
-	return s.mounted(t, makeSide, policy, plainHandler)
+	return s.mounted(t, makeSide, policy, plainHandler, ginRouter)
 }
 
 func (s *scene) mounted(t *traffic, makeSide sideMaker, policy snowshed.Policy, mounts ...mount) (sides []side) {
 	for _, m := range mounts {
 		o := t.origin()
-		sides = append(sides, makeSide(m.name, m.over(o, s.shield(snowshed.Config{}).Protect("product", policy)), o))
+		sides = append(sides, makeSide(m.name, m.protect(o, s.shield(snowshed.Config{}), policy), o))
 	}
 	return sides
 }
@@ -106,7 +106,7 @@ func redisHit(s *scene, goroutines int) {
 	o := t.origin()
 	s.compare(contest{
 		goroutines: goroutines, goal: map[int]float64{1: 1, 64: 4}[goroutines],
-		ours:  []side{s.readingRedis(t, server, plainHandler)},
+		ours:  []side{s.readingRedis(t, server, plainHandler), s.readingRedis(t, server, ginRouter)},
 		peers: []side{t.hitting("gin-cache", onGin(o, ginCache(persist.NewRedisStore(client))), o)},
 	})
 }
@@ -114,7 +114,7 @@ func redisHit(s *scene, goroutines int) {
 func (s *scene) readingRedis(t *traffic, server *redistest.Server, m mount) side {
 	shield, o := s.shield(snowshed.Config{Redis: server.Client(), Prefix: m.name, LocalBytes: 64 << 10}), t.origin()
 	s.awaitRedis(shield)
-	h := m.over(o, shield.Protect("product", cacheOnly))
+	h := m.protect(o, shield, cacheOnly)
 	reading := t.hitting(m.name, h, o)
 	hits := reading.check
 	reading.check = func() error { return cmp.Or(hits(), t.checkFromRedis(h)) }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -79,9 +80,7 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id, _ := strconv.Atoi(strings.TrimPrefix(r.URL.Path, pagePrefix)) // only our own paths arrive
 	header, body := w.Header(), o.pages[id].body
 	header.Set("Content-Type", "text/html; charset=utf-8")
-	for name, lines := range o.header {
-		header[name] = lines
-	}
+	maps.Copy(header, o.header)
 	if o.gzips {
 		header.Set("Content-Encoding", "gzip")
 		header.Set("Vary", "Accept-Encoding")

@@ -75,12 +75,15 @@ func breakerOpen(s *scene, goroutines int) {
 	policy.Dependency = "database"
 	s.must(shield.Guard(policy.Dependency, 0).Breaker.Hold(breaker.Open))
 	theirs.Open()
-	refusing := func(name string, h http.Handler) []side {
-		return []side{t.answering(name, h, http.StatusServiceUnavailable, "Retry-After")}
+	refusing := func(name string, h http.Handler) side {
+		return t.answering(name, h, http.StatusServiceUnavailable, "Retry-After")
 	}
 	s.compare(contest{
 		goroutines: goroutines, goal: 1,
-		ours:  refusing("snowshed", shield.Protect("product", policy)(t.origin())),
-		peers: refusing("peer stack", peerStack(t.origin(), ginCache(s.memoryStore()), theirs)),
+		ours: []side{
+			refusing(plainHandler.name, plainHandler.protect(t.origin(), shield, policy)),
+			refusing(ginRouter.name, ginRouter.protect(t.origin(), shield, policy)),
+		},
+		peers: []side{refusing("peer stack", peerStack(t.origin(), ginCache(s.memoryStore()), theirs))},
 	})
 }

@@ -99,8 +99,8 @@ func (s *scene) newSoakLoad(server *redistest.Server) *soakLoad {
 	})
 	for range soakInstances {
 		shield := s.shield(snowshed.Config{Redis: server.Client(), LocalBytes: 4 * mebibyte})
-		h := shield.Protect("product", snowshed.Policy{TTL: 5 * time.Second, Rate: "1000-H"})(tagged)
-		// With its tables full from the start, any later growth is a leak.
+		h := shield.Protect("product", snowshed.Policy{TTL: 5 * time.Second, Rate: "100-S"})(tagged)
+		// With short windows, and its tables full from the start, any later growth is a leak.
 		l.shields, l.handlers = append(l.shields, shield), append(l.handlers, l.traffic.useUp(h))
 	}
 	return l
