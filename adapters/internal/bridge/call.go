@@ -21,7 +21,6 @@ type Call interface {
 // A Carrier is the part of a [Call] that all routers share. Set its ResponseWriter to the router's.
 type Carrier struct {
 	passThrough
-	head          bool
 	hasPathValues bool
 	exposed       bool
 	entered       atomic.Bool
@@ -29,7 +28,7 @@ type Carrier struct {
 	returned chan struct{}
 }
 
-func (c *Carrier) carrier() *Carrier { return c }
+func (c *Carrier) carrier() *Carrier { return c } //nolint:unused // the adapters embed it
 
 // callKey finds a Call behind middleware whose writer does not unwrap.
 type callKey struct{}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/snowshed/snowshed"
+	"github.com/snowshed/snowshed/cache"
 )
 
 // A Chain is middleware that was built once, and leads back into the router.
@@ -33,8 +34,7 @@ func Wrap(middleware func(http.Handler) http.Handler) *Chain {
 // code but ours has seen it.
 func (ch *Chain) Serve(call Call, r *http.Request) (reusable bool) {
 	c := call.carrier()
-	c.head, c.hasPathValues = r.Method == http.MethodHead, ch.eager
-	if ch.eager {
+	if c.hasPathValues = ch.eager; ch.eager {
 		call.SetPathValues(r)
 	}
 	if !ch.foreign {
@@ -83,7 +83,9 @@ func run(call Call, w http.ResponseWriter, r *http.Request, serve func(*Writer, 
 	expose(call, r)
 	inner := &Writer{passThrough: passThrough{w}, call: call}
 	serve(inner, r)
-	inner.end(r)
+	if inner.status == 0 {
+		cache.NoStore(r.Context()) // outer middleware may yet write the page
+	}
 }
 
 func withPathValues(h http.Handler) http.Handler {

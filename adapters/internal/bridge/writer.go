@@ -79,15 +79,6 @@ func (w *Writer) Fail() (counted bool) {
 	return true
 }
 
-// end keeps two answers from being stored as empty pages. One is none at all, which outer
-// middleware may yet supply. The other comes from a handler that the router chose for a
-// HEAD, and that knows better than the GET that a fill shows it.
-func (w *Writer) end(r *http.Request) {
-	if w.status == 0 || w.size == 0 && w.call.carrier().head {
-		cache.NoStore(r.Context())
-	}
-}
-
 // HandleError runs a router's error handler while the pieces can still see what it writes.
 func (w *Writer) HandleError(r *http.Request, handle func()) {
 	cut := w.status != 0
