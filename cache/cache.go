@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -38,7 +39,10 @@ type Config struct {
 // A Cache is a chain of tiers, with the fills and purges that act on it. It is
 // safe for concurrent use.
 type Cache struct {
-	start  time.Time
+	start time.Time
+	// glance is a recent Instant, or zero.
+	glance atomic.Int64
+
 	local  *localTier
 	fleets []Fleet
 	tiers  []Tier
@@ -100,19 +104,4 @@ func (c *Cache) Close() {
 			}
 		}
 	})
-}
-
-// An Instant is a reading of one Cache's monotonic clock.
-type Instant int64
-
-// Now reads the clock, at about half the cost of [time.Now].
-func (c *Cache) Now() Instant { return Instant(time.Since(c.start)) }
-
-func (i Instant) add(d time.Duration) Instant { return i + Instant(d) }
-
-// wallOrigin returns the wall time of Instant zero, in Unix nanoseconds. It is
-// worked out anew each time, because the wall clock can step.
-func (c *Cache) wallOrigin() Instant {
-	now := time.Now()
-	return Instant(now.UnixNano()) - Instant(now.Sub(c.start))
 }

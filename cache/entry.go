@@ -57,17 +57,19 @@ type Decoder func(b []byte) Value
 type Entry struct {
 	name  string
 	value Value
-	// born is when the origin was asked. The others end a stage of [Freshness] each.
-	born, young, fresh, stale, final Instant
 	// judged is the latest local purge that the entry has been checked against.
 	judged atomic.Uint64
-	// softened is set once a soft purge has named the entry.
-	softened atomic.Bool
+	// softened is set once a soft purge has named the entry, and evicted once it has left
+	// the local tier.
+	softened, evicted atomic.Bool
+	// born is when the origin was asked. The others end a stage of [Freshness] each.
+	born, young, fresh, stale, final Instant
+	// notAfter is the hard end that its producer set, or zero.
+	notAfter Instant
 	// retryAt keeps a refresh that came to nothing from repeating on every hit.
-	retryAt  atomic.Int64
-	notAfter Instant // zero: none
-	labels   []ledger.Label
-	tags     []string
+	retryAt atomic.Int64
+	labels  []ledger.Label
+	tags    []string
 }
 
 // subjectIndex is where an entry's labels hold its subject.

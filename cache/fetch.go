@@ -59,7 +59,8 @@ func Peek[T any](ctx context.Context, s *Source[T], key string) (value T, ok boo
 
 func (s *Source[T]) lookUp(ctx context.Context, id string) (*Entry, Freshness, Instant) {
 	var buffer [128]byte
-	e, now := s.c.Local(append(append(buffer[:0], s.prefix...), id...)), s.c.Now()
+	e := s.c.Local(append(append(buffer[:0], s.prefix...), id...))
+	now := s.c.NowFor(e)
 	if e != nil && !s.owns(e) {
 		e = nil
 	}

@@ -13,12 +13,12 @@ import (
 const (
 	// entryOverhead covers the Entry itself, otter's node, bucket and sketch, and
 	// the count of its subject.
-	entryOverhead = 288
+	entryOverhead = 320
 	// negativeShare is the part of the local tier that negative entries may take.
 	negativeShare = 16
-	// A read is reported to otter's eviction policy one time in readSampling.
+	// A read from the front goes to otter's eviction policy one time in readSampling.
 	// Popular entries still stand out, and a hit skips most of the bookkeeping.
-	readSampling = 8
+	readSampling = 16
 )
 
 // localTier holds decoded entries. It keeps no clock: an entry's own instants
@@ -26,11 +26,12 @@ const (
 type localTier struct {
 	entries   *otter.Cache[string, *Entry]
 	negatives *otter.Cache[string, *Entry]
+	front     front
 	subjects  subjectSet
 }
 
 func newLocalTier(size uint64) *localTier {
-	t := &localTier{}
+	t := &localTier{front: newFront(size)}
 	t.entries = t.newSegment(size - size/negativeShare)
 	t.negatives = t.newSegment(size / negativeShare)
 	return t
@@ -43,6 +44,7 @@ func (t *localTier) newSegment(size uint64) *otter.Cache[string, *Entry] {
 		// Upkeep on the caller's goroutine leaves nothing for Close to stop.
 		Executor: func(task func()) { task() },
 		OnAtomicDeletion: func(event otter.DeletionEvent[string, *Entry]) {
+			t.front.remove(event.Value)
 			t.subjects.remove(event.Value.labels[subjectIndex])
 		},
 	})
@@ -57,12 +59,12 @@ func weigh(name string, e *Entry) uint32 {
 }
 
 func (t *localTier) get(name string) *Entry {
-	if rand.Uint32()%readSampling == 0 {
-		if e, ok := t.entries.GetIfPresent(name); ok {
-			return e
-		}
-	} else if found, ok := t.entries.GetEntryQuietly(name); ok {
-		return found.Value
+	if e := t.front.get(name); e != nil && rand.Uint32()%readSampling != 0 {
+		return e
+	}
+	if e, ok := t.entries.GetIfPresent(name); ok {
+		t.front.add(e)
+		return e
 	}
 	e, _ := t.negatives.GetIfPresent(name)
 	return e

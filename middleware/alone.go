@@ -33,7 +33,8 @@ func (m *miss) markKey() cache.Key {
 }
 
 func (m *miss) markFreshness() cache.Freshness {
-	return m.cache.store.Check(m.cache.store.Local([]byte(m.markKey().Name)), m.now, 0)
+	mark := m.cache.store.Local([]byte(m.markKey().Name))
+	return m.cache.store.Check(mark, m.cache.store.NowFor(mark), 0)
 }
 
 func (m *miss) markUnshareable(f *cache.Fill, why Reason) {

@@ -30,7 +30,8 @@ func BreakerFunc(choose func(*http.Request) *breaker.Breaker) func(http.Handler)
 		x.breakerPermits.add(permit)
 		x.unlock()
 		if b.Timed() {
-			// Time spent on a slow client is not the origin's.
+			// Time spent on a slow client or in a queue is not the origin's.
+			x.timesCalls = true
 			x.Hold()
 		}
 		if x.Holding() || permit.Probe() || hasBody(r) {

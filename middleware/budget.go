@@ -55,7 +55,10 @@ func (x *exchange) acquire(b *budget.Budget, r *http.Request, options BudgetOpti
 		admission.Priority = budget.Critical
 	}
 	x.queued.Store(true)
-	began := time.Now()
+	var began time.Time
+	if x.timesCalls {
+		began = time.Now()
+	}
 	permit, err := b.Acquire(r.Context(), admission)
 	if err != nil {
 		return nil
@@ -65,7 +68,9 @@ func (x *exchange) acquire(b *budget.Budget, r *http.Request, options BudgetOpti
 	x.queued.Store(false)
 	x.budgetPermits.add(permit)
 	for i := range x.breakerPermits.all {
-		x.breakerPermits.all[i].Exclude(time.Since(began))
+		if x.timesCalls {
+			x.breakerPermits.all[i].Exclude(time.Since(began))
+		}
 	}
 	return permit
 }

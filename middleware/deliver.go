@@ -14,9 +14,6 @@ import (
 	"github.com/snowshed/snowshed/internal/httpcache"
 )
 
-// ownLines is how many lines a delivery may add to the stored ones.
-const ownLines = 6
-
 func (v *visit) deliverEntry(source Source, why Reason, fwd forward) {
 	v.deliver(responseOf(v.entry), v.entry, Outcome{Route: v.Name, Source: source, Reason: why}, fwd)
 }
@@ -36,13 +33,14 @@ func (v *visit) deliver(resp *response, e *cache.Entry, o Outcome, fwd forward) 
 	h.hasOuter = len(h.header) > 0
 	// Compression outside would encode our gzip again, or leave our length wrong.
 	outerEncodes := h.hasOuter && (h.header["Content-Encoding"] != nil || httpcache.HasMember(h.header["Vary"], "Accept-Encoding"))
-	h.setStored(resp)
-	v.setOwn(&h, resp, e, o, fwd)
-
 	body := &resp.plain
-	var coding []string
 	if resp.gzipped.body != nil && v.traits&(httpcache.Gzip|httpcache.Ranged) == httpcache.Gzip && !outerEncodes {
 		body = &resp.gzipped
+	}
+	h.setStored(resp, resp.ownLines(body))
+	v.setOwn(&h, resp, e, o, fwd)
+	var coding []string
+	if body == &resp.gzipped {
 		coding = h.set("Content-Encoding", "gzip")
 	}
 	if body.etag != "" {
@@ -108,9 +106,23 @@ type headerWriter struct {
 	spare    []string
 }
 
-func (h *headerWriter) setStored(resp *response) {
-	lines := make([]string, len(resp.lines)+ownLines)
-	copy(lines, resp.lines)
+// ownLines returns how many lines a plain hit adds to the stored ones.
+func (resp *response) ownLines(body *representation) int {
+	n := 3 // Age, Cache-Status and ETag
+	for _, added := range [...]bool{resp.varyLine != "", body.length != "", body == &resp.gzipped} {
+		if added {
+			n++
+		}
+	}
+	return n
+}
+
+// setStored leaves room for some more lines.
+func (h *headerWriter) setStored(resp *response, room int) {
+	lines := make([]string, len(resp.lines)+room)
+	for i, line := range resp.lines { //nolint:staticcheck // copy costs more for so few
+		lines[i] = line
+	}
 	hasOuter := h.hasOuter
 	for _, f := range resp.fields {
 		own := lines[:f.count:f.count]

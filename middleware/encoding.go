@@ -73,16 +73,18 @@ func (resp *response) decode(r *wire.Reader) bool {
 	for _, text := range resp.texts() {
 		*text = r.Text()
 	}
-	resp.status, resp.lines = int(status), r.Strings()
-	resp.fields = make([]field, r.Count())
+	resp.status, resp.fields, resp.lines = int(status), resp.fieldRoom[:0], resp.lineRoom[:0]
+	for range r.Count() {
+		resp.lines = append(resp.lines, r.Text())
+	}
 	unclaimed := uint64(len(resp.lines))
-	for i := range resp.fields {
+	for range r.Count() {
 		name, count := r.Text(), r.Uint()
 		if count > unclaimed {
 			return false
 		}
 		unclaimed -= count
-		resp.fields[i] = field{name: name, count: int32(count), appended: r.Uint() == 1}
+		resp.fields = append(resp.fields, field{name: name, count: int32(count), appended: r.Uint() == 1})
 	}
 	if resp.vary = r.Strings(); len(resp.vary) > 0 {
 		copy(resp.variant[:], r.Bytes())

@@ -62,8 +62,10 @@ type extras struct {
 	cancel   context.CancelCauseFunc
 	// detached means that ctx does not end with the client's.
 	detached bool
-	queued   atomic.Bool
-	upload   *upload
+	// timesCalls means that a breaker looks out for slow calls.
+	timesCalls bool
+	queued     atomic.Bool
+	upload     *upload
 }
 
 // An observer follows a response on its way out. Its last two methods may be called

@@ -68,7 +68,6 @@ func (h *cachedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // lookUp consults the local tier.
 func (v *visit) lookUp(name []byte) {
-	v.now = v.cache.store.Now()
 	if v.consider(v.cache.store.Local(name)) {
 		v.consider(v.cache.store.Local(appendVariant(name, &v.variant)))
 	}
@@ -78,6 +77,10 @@ func (v *visit) lookUp(name []byte) {
 // decides whether a stored response is for this caller. It reports whether the entry
 // points on to a variant.
 func (v *visit) consider(e *cache.Entry) (varies bool) {
+	if e == nil {
+		return false
+	}
+	v.now = v.cache.store.NowFor(e)
 	freshness := v.cache.store.Check(e, v.now, v.MaxOffline)
 	if freshness == cache.Gone {
 		return false
@@ -178,7 +181,6 @@ func (m *miss) lead(f *cache.Fill) (answered bool) {
 		m.fallBack(late)
 		return true
 	}
-	m.now = m.cache.store.Now()
 	if m.consider(theirs); !m.settled(f) {
 		m.fill(f, fillShared)
 		return true
@@ -225,8 +227,10 @@ func (m *miss) lookAgain() {
 
 // recheck brings the freshness of the entry in hand up to date with time and purges.
 func (m *miss) recheck() {
-	m.now = m.cache.store.Now()
-	m.freshness = m.cache.store.Check(m.entry, m.now, m.MaxOffline)
+	if m.entry != nil {
+		m.now = m.cache.store.Now()
+		m.freshness = m.cache.store.Check(m.entry, m.now, m.MaxOffline)
+	}
 }
 
 // fallBack walks the ladder: a copy of any age that may still serve, then the fallback

@@ -3,6 +3,7 @@ package middleware
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -27,21 +28,24 @@ const (
 // The parts that may hold secrets go in as digests.
 func (v *visit) appendKey(b []byte) []byte {
 	r := v.r
-	b = append(append(append(b, v.prefix...), schemeOf(r)...), "://"...)
-	b = append(append(b, r.Host...), separator...)
-	path, query, hasQuery := strings.Cut(targetOf(r), "?")
-	b = append(b, path...)
-	if v.filter.active() {
-		if kept := v.filter.apply(query); kept != "" {
-			b = append(append(b, '?'), kept...)
-		}
-	} else if hasQuery {
-		b = append(append(b, '?'), query...)
+	if b = append(b, v.prefix...); r.TLS != nil {
+		b = append(b, "https://"...)
+	} else {
+		b = append(b, "http://"...)
 	}
-	if b = v.appendRewrite(b, path, query); v.traits.Forwarded() {
+	b = append(append(b, r.Host...), separator...)
+	if u := r.URL; r.RequestURI == u.Path && u.Path != "" && u.RawQuery == "" && u.Scheme == "" && !v.filter.active() {
+		b = append(b, u.Path...) // the common case, in which there is nothing to work out
+	} else {
+		b = v.appendTarget(b)
+	}
+	if v.traits.Forwarded() {
 		b = v.appendForwarded(b)
 	}
-	if b = v.appendOwnParts(b); len(b) > maxKey {
+	if len(v.KeyHeaders) > 0 || v.Key != nil || v.user != "" {
+		b = v.appendOwnParts(b)
+	}
+	if len(b) > maxKey {
 		sum := sha256.Sum256(b)
 		b = hex.AppendEncode(append(b[:len(v.prefix)], '#'), sum[:])
 	}
@@ -70,10 +74,16 @@ func targetOf(r *http.Request) string {
 	return r.URL.RequestURI()
 }
 
-// appendRewrite covers outer middleware that has sent the request somewhere else, which
+// appendTarget also covers outer middleware that has sent the request somewhere else, which
 // it may not do for every client.
-func (v *visit) appendRewrite(b []byte, path, query string) []byte {
-	u := v.r.URL
+func (v *visit) appendTarget(b []byte) []byte {
+	target, u := targetOf(v.r), v.r.URL
+	path, query, _ := strings.Cut(target, "?")
+	if !v.filter.active() {
+		b = append(b, target...)
+	} else {
+		b = append(append(append(b, path...), '?'), v.filter.apply(query)...)
+	}
 	if u.Path != path && u.EscapedPath() != path {
 		b = appendPart(b, 'p', u.Path)
 	}
@@ -103,9 +113,6 @@ func (v *visit) appendForwarded(b []byte) []byte {
 
 // appendOwnParts appends what the route has asked to be keyed by.
 func (v *visit) appendOwnParts(b []byte) []byte {
-	if len(v.KeyHeaders) == 0 && v.Key == nil && v.user == "" {
-		return b
-	}
 	start := len(b)
 	if b = appendPart(v.appendFields(b, v.KeyHeaders), 'u', v.user); v.Key != nil {
 		b = appendPart(b, 'k', v.Key(v.r))
@@ -125,7 +132,7 @@ func (v *visit) key(name []byte) cache.Key {
 // hideUnkeyed gives r a header of its own, and takes out what the key leaves out, so that
 // the handler can't be swayed by it.
 func (v *visit) hideUnkeyed(r *http.Request) {
-	if r.Header = r.Header.Clone(); r.Header == nil {
+	if r.Header = maps.Clone(r.Header); r.Header == nil {
 		r.Header = make(http.Header)
 	}
 	if v.traits&httpcache.HasCookie != 0 && len(v.IgnoreCookies) > 0 {

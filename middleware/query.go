@@ -14,14 +14,14 @@ type queryFilter struct {
 	sort          bool
 }
 
-func (f queryFilter) drops() bool  { return len(f.allow)+len(f.ignore) > 0 }
-func (f queryFilter) active() bool { return f.sort || f.drops() }
+func (f *queryFilter) drops() bool  { return len(f.allow)+len(f.ignore) > 0 }
+func (f *queryFilter) active() bool { return f.sort || f.drops() }
 
-func (f queryFilter) equal(other queryFilter) bool {
+func (f *queryFilter) equal(other queryFilter) bool {
 	return slices.Equal(f.allow, other.allow) && slices.Equal(f.ignore, other.ignore)
 }
 
-func (f queryFilter) apply(query string) string {
+func (f *queryFilter) apply(query string) string {
 	if query == "" || !f.active() {
 		return query
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/gzip"
@@ -20,6 +21,7 @@ const (
 	minGzipBytes = 1024
 	// autoLengthBytes is the most that net/http gives a Content-Length by itself.
 	autoLengthBytes = 2048
+	fewFields       = 2
 )
 
 // A response is a stored one, with all the work of a hit done in advance.
@@ -37,6 +39,9 @@ type response struct {
 	// fields name runs of lines, in order.
 	fields []field
 	lines  []string
+	// Most responses have so few fields that they fit here, and a hit follows no pointer.
+	fieldRoom [fewFields]field
+	lineRoom  [fewFields]string
 	// control replaces Cache-Control downstream, and varyLine is all of Vary there.
 	control, varyLine string
 
@@ -67,7 +72,10 @@ func responseOf(e *cache.Entry) *response {
 func (resp *response) Negative() bool { return resp.status >= http.StatusBadRequest }
 
 func (resp *response) Size() int {
-	size := 288 + 24*cap(resp.fields) + 16*(cap(resp.lines)+cap(resp.vary)) + len(resp.control) + len(resp.varyLine)
+	size := int(unsafe.Sizeof(*resp)) + 16*cap(resp.vary) + len(resp.control) + len(resp.varyLine)
+	if len(resp.lines) > fewFields {
+		size += 24*cap(resp.fields) + 16*cap(resp.lines)
+	}
 	for _, f := range resp.fields {
 		size += len(f.name)
 	}
@@ -91,7 +99,7 @@ func (c *candidate) unstored(body []byte) *response {
 	if len(resp.plain.body) > autoLengthBytes || c.length() >= 0 && c.Status != http.StatusNoContent {
 		resp.plain.length = strconv.Itoa(len(resp.plain.body))
 	}
-	resp.fields, resp.lines = make([]field, 0, len(header)), make([]string, 0, len(header))
+	resp.fields, resp.lines = resp.fieldRoom[:0], resp.lineRoom[:0]
 	for name, lines := range header {
 		switch name {
 		case "Etag", "Vary", "Content-Length", "Cache-Tag", "Age":
