@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/snowshed/snowshed/cache"
 	"github.com/snowshed/snowshed/internal/ledger"
 	"github.com/snowshed/snowshed/internal/redistest"
+	"github.com/snowshed/snowshed/quota"
 	"github.com/snowshed/snowshed/redisstore"
 )
 
@@ -53,6 +56,55 @@ func TestSilentRedisCostsARequestOneDeadline(t *testing.T) {
 			time.Sleep(time.Minute) // For go-redis's own goroutines.
 		})
 	}
+}
+
+// slowConn holds back every command, and answers each as a Redis with nothing in it might.
+func slowConn(latency time.Duration) net.Conn {
+	near, far := net.Pipe()
+	go func() {
+		defer far.Close()
+		for request := make([]byte, 1<<20); ; {
+			n, err := far.Read(request)
+			if err != nil {
+				return
+			}
+			time.Sleep(latency)
+			commands := strings.Count("\r\n"+string(request[:n]), "\r\n*")
+			if _, err := far.Write([]byte(strings.Repeat("-ERR unknown command\r\n", commands))); err != nil {
+				return
+			}
+		}
+	}()
+	return near
+}
+
+func TestSlowRedisCostsACallOneDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const latency, deadline, tick = 40 * time.Millisecond, 50 * time.Millisecond, 5 * time.Millisecond
+		dial := func(context.Context, string, string) (net.Conn, error) { return slowConn(latency), nil }
+		client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:1", Dialer: dial, DisableIdentity: true, Protocol: 2})
+		in := launch(t, redisstore.Config{Client: client})
+		time.Sleep(time.Second)
+		var calls sync.WaitGroup
+		var answered atomic.Int32
+		for range 100 {
+			calls.Go(func() {
+				begin := time.Now()
+				if _, err := in.ClaimQuota(t.Context(), quota.Claim{}); !errors.Is(err, redisstore.ErrUnreachable) {
+					answered.Add(1)
+				}
+				if waited := time.Since(begin); waited > deadline+tick {
+					t.Errorf("a call waited %v", waited)
+				}
+			})
+			time.Sleep(7 * time.Millisecond)
+		}
+		if calls.Wait(); answered.Load() == 0 {
+			t.Error("no call was answered")
+		}
+		_, _ = in.Close(), client.Close()
+		time.Sleep(time.Minute) // For go-redis's own goroutines.
+	})
 }
 
 func TestOutageCostsOneDeadlineAndTwoLogLines(t *testing.T) {

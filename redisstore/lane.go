@@ -71,7 +71,11 @@ type batch struct {
 	number uint64
 	cmds   []redis.Cmder
 	bytes  int
+	// tookOff is its age when it was sent.
+	tookOff int
 }
+
+func (b *batch) inFlight() (ticks int) { return b.age - b.tookOff }
 
 func (b *batch) hasRoom(bytes int) bool {
 	return len(b.cmds) < maxBatchCommands && b.bytes+bytes <= maxBatchBytes && !b.settled.Load()
@@ -96,7 +100,7 @@ func failed(err error) bool { return err != nil && !errors.Is(err, redis.Nil) }
 // that arrive meanwhile share the next pipeline.
 type lane struct {
 	node *node
-	// limit is how many ticks a batch may wait in the queue, and then for its answer.
+	// limit is how many ticks a batch may take, in the queue and in flight together.
 	limit int
 	// durable lanes send a batch even when its callers have stopped waiting.
 	durable bool
@@ -109,7 +113,12 @@ type lane struct {
 	flying          *batch
 	issued          uint64
 	commands, bytes int
+	// slow is set when a call has run out of time, until an answer takes under half of it.
+	// Meanwhile no call queues behind another, where it would only wait in vain.
+	slow bool
 }
+
+func (l *lane) carriesCalls() bool { return l == &l.node.calls }
 
 // run sends cmds and waits for them. Their results may be read only after nil.
 func (l *lane) run(ctx context.Context, cmds ...redis.Cmder) error {
@@ -133,7 +142,7 @@ func (l *lane) submit(admits func() bool, bytes int, cmds ...redis.Cmder) (*batc
 	if !admits() {
 		return nil, errDown
 	}
-	if l.commands >= maxLaneCommands || l.durable && bytes > 0 && l.bytes >= maxLaneBytes {
+	if l.slow && l.flying != nil || l.commands >= maxLaneCommands || l.durable && bytes > 0 && l.bytes >= maxLaneBytes {
 		return nil, errBacklog
 	}
 	b := l.openBatch(bytes)
@@ -166,12 +175,15 @@ func (l *lane) serve(ctx context.Context) {
 func (l *lane) takeOff() *batch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.flying != nil && l.flying.inFlight() < l.limit/2 {
+		l.slow = false
+	}
 	l.flying = nil
 	if len(l.queue) > 0 {
 		b := l.queue[0]
 		l.queue = slices.Delete(l.queue, 0, 1)
 		l.commands, l.bytes = l.commands-len(b.cmds), l.bytes-b.bytes
-		l.flying, b.age = b, 0
+		l.flying, b.tookOff = b, b.age
 	}
 	return l.flying
 }
@@ -206,21 +218,23 @@ func (l *lane) dropped(commands int) {
 	}
 }
 
-// tick ages the batches, and returns the one in flight with its age. It times out
-// only those in the queue: the node may have to trip before the other's callers go on.
-func (l *lane) tick() (flying *batch, age int) {
+// tick ages the batches, and returns the one in flight. It times out only
+// those in the queue: the node may have to trip before the other's callers go on.
+func (l *lane) tick() (flying *batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.flying == nil {
-		return nil, 0
+		return nil
 	}
 	for _, b := range l.queue {
 		if b.age++; b.age > l.limit {
 			b.settle(errTimeout)
 		}
 	}
-	l.flying.age++
-	return l.flying, l.flying.age
+	if l.flying.age++; l.flying.age >= l.limit && l.carriesCalls() {
+		l.slow = true
+	}
+	return l.flying
 }
 
 // abort sends every caller away. With discard, it also drops what is queued.

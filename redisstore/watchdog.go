@@ -68,9 +68,9 @@ func (w *watchdog) tick() (busy bool) {
 	nodes := w.guard.nodes()
 	for _, n := range nodes {
 		for _, l := range n.lanes() {
-			if flying, age := l.tick(); flying != nil {
+			if flying := l.tick(); flying != nil {
 				busy = true
-				w.judge(l, flying, age, nodes)
+				w.judge(l, flying, nodes)
 			}
 		}
 	}
@@ -88,16 +88,18 @@ func (w *watchdog) tickGate() (busy bool) {
 	return true
 }
 
-func (w *watchdog) judge(l *lane, flying *batch, age int, nodes []*node) {
-	switch {
-	case flying.settled.Load():
-	case age >= l.limit:
-		// A batch of writes may be slow just because it is large.
-		if !l.durable {
-			l.node.trip(errTimeout)
-		}
+// judge holds callers to the deadline from when they queued, and the node from when it was asked.
+func (w *watchdog) judge(l *lane, flying *batch, nodes []*node) {
+	inFlight := flying.inFlight()
+	// A batch of writes may be slow just because it is large, and one of the control lane may
+	// date from before the node's last recovery. A probe can't overtake one of calls.
+	if inFlight >= l.limit && (l.carriesCalls() || !l.durable && !flying.settled.Load()) {
+		l.node.trip(errTimeout)
+	}
+	if flying.age >= l.limit {
 		flying.settle(errTimeout)
-	case age == suspectTicks && !flying.onlyPings():
+	}
+	if inFlight == suspectTicks && !flying.onlyPings() {
 		for _, n := range nodes {
 			if l != &n.calls {
 				_, _ = n.calls.submit(n.isUp, 0, newPing()) // Only its timing out matters.
