@@ -72,11 +72,13 @@ const (
 		(4, 'White', 'canvas', 'boots', 'Does the job.'), (5, 'Grey', 'felt', 'socks', 'Fair for the price.'),
 		(6, 'Orange', 'nylon', 'backpack', 'Warm and light.'), (7, 'Yellow', 'cotton', 'tent', 'Would buy again.'),
 		(8, 'Brown', 'silk', 'blanket', 'Lasted all winter.'), (9, 'Purple', 'tweed', 'vest', 'The best I have owned.')`
-	// Five copies of ten rows count to 100,000 without a round trip for each.
+	// Five copies of ten rows count to 100,000 without a round trip for each. The inner WHERE
+	// only saves time in a smaller catalog.
 	insertProducts = `INSERT INTO shop_products
 		SELECT i + 1, i - i % 100, CONCAT(words, ' no. ', i + 1), 499 + i * 7919 % 200 * 100, i * 104729 % 99991
 		FROM (SELECT a.n * 10000 + b.n * 1000 + c.n * 100 + d.n * 10 + e.n AS i, CONCAT(e.colour, ' ', d.material, ' ', c.thing) AS words
-			FROM shop_words a CROSS JOIN shop_words b CROSS JOIN shop_words c CROSS JOIN shop_words d CROSS JOIN shop_words e) numbers
+			FROM shop_words a CROSS JOIN shop_words b CROSS JOIN shop_words c CROSS JOIN shop_words d CROSS JOIN shop_words e
+			WHERE a.n * 10000 + b.n * 1000 < ?) numbers
 		WHERE i < ?`
 	insertReviews = `INSERT INTO shop_reviews
 		SELECT p.id, k.n, 1 + (w.n - w.n % 2) / 2, w.opinion
@@ -108,7 +110,7 @@ func (c *Catalog) fill(ctx context.Context, products int) error {
 	if _, err := tx.ExecContext(ctx, insertWords); err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, insertProducts, products); err != nil {
+	if _, err := tx.ExecContext(ctx, insertProducts, products, products); err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, insertReviews); err != nil {
