@@ -103,9 +103,14 @@ func (b *Budget) makeRoom(c *claim, now time.Time) bool {
 	return true
 }
 
-// overloaded tells standing overload from a burst that the limit is still opening up for.
+// overloaded tells standing overload from a burst that the limit is still opening up for. The
+// verdict holds until the queue empties, or each pause would spend slots on calls that are long overdue.
 func (b *Budget) overloaded(now time.Time) bool {
-	return b.queue.standing(now) && (b.fixed || b.pacer.limiter != nil || !b.control.opening)
+	q := &b.queue
+	if !q.overloaded && q.standing(now) {
+		q.overloaded = b.slots.limit == b.slots.ceiling || b.pacer.limiter != nil || !b.control.growing(now)
+	}
+	return q.overloaded
 }
 
 // dispatch hands every free slot to the queue. It follows each change that may have freed one.
@@ -139,8 +144,8 @@ func (b *Budget) start(p *Permit, now time.Time) {
 	if p.started {
 		return
 	}
-	p.started = true
-	p.ticket = b.control.begin(now, b.slots.inFlight)
+	p.started, p.routeLoad = true, p.route.inFlight
+	p.ticket = b.control.begin(now, b.slots.inFlight, &p.route.latencies)
 	b.admitted++
 	if b.fleet != nil {
 		p.fleetRate = b.caps.MaxRate

@@ -12,15 +12,17 @@ const (
 	// fleetStart is where a whole fleet begins.
 	fleetStart = 30
 
-	// targetSlowdown is the latency to aim for, as a multiple of the baseline: a little queueing
-	// proves that the origin is busy, and more adds nothing.
-	targetSlowdown = 1.5
+	// openingGain is how much an opening limit grows, as a share of itself, with each window of calls.
+	openingGain = 0.4
 
-	// idleSlowdown is the slowdown below which the origin shows no sign of queueing.
-	idleSlowdown = 1.15
+	// deepestCut is the most that one call takes off the limit, and so the share that one round trip does.
+	deepestCut = 0.25
 
-	// fairShare is added to every vote. It matters more to a small limit, so competing instances even out.
-	fairShare = 0.25
+	// fairShare is a push upward that matters more to a small limit, so that competing instances even out.
+	fairShare = 0.2
+
+	// overWall is how far the limit may stand above a wall.
+	overWall = 1.3
 
 	// busyShare is how much of the limit must be in use for a call to say anything about it.
 	busyShare = 0.7
@@ -38,6 +40,7 @@ const (
 // A ticket records the conditions under which a call began.
 type ticket struct {
 	load        float64 // calls in flight, itself included
+	ordinal     int     // among its route's calls
 	probe       int     // the number of the probe that it measures the baseline for; 0 if none
 	replacement bool    // it took the place of a successful call
 }
@@ -49,32 +52,36 @@ type sample struct {
 	latency  time.Duration
 	result   Result
 	inFlight int // calls that are still running
+	ofRoute  int // those of them that are its route's
 }
 
 // controller is the adaptive limit. It reads no clock and takes no lock.
 //
-// Each call that finishes while the limit is in use votes for the load at which it began, scaled by
-// how its route's latency compares with the baseline, and the limit takes one step toward the vote.
-// Votes don't compound, so the limit can't run away while the origin's answers are on their way.
+// Each call that finishes while the limit is in use moves it by at most one slot. While the origin
+// shows no queueing the limit opens, doubling in a round trip at best. Otherwise it follows the gap
+// between the call's latency and its route's target. The noisier a route, the smaller both steps.
 type controller struct {
 	start float64 // the starting limit for the fleet's size
 	limit float64
 	probe probe
 	wall  wall
 
+	strained *latencies // the last busy route to show queueing
+	vetoEnds time.Time
+
 	trip    time.Duration // typical latency, weighted by the time that calls hold slots
 	latency time.Duration // plain moving average, for Status
 	heard   time.Time     // when a call last finished, or began on an idle budget
 	used    time.Time     // when the limit was last in use
 	busy    bool          // calls are in flight
-	opening bool          // the last vote was to double
+	opening bool          // the origin showed no queueing at the last step
 }
 
 func newController() controller {
 	return controller{start: startLimit, limit: startLimit, opening: true}
 }
 
-// setFleet shares the starting limit among instances. A limit that votes have moved is left alone.
+// setFleet shares the starting limit among instances. A limit that has moved is left alone.
 func (c *controller) setFleet(instances int) {
 	start := min(startLimit, max(1, fleetStart/float64(instances)))
 	if c.limit == c.start {
@@ -98,13 +105,17 @@ func (c *controller) allowed(now time.Time) int {
 // patience is how long a silence must last to suggest that calls hang.
 func patience(usual time.Duration) time.Duration { return max(stallAfter, 4*usual) }
 
-func (c *controller) begin(now time.Time, inFlight int) ticket {
+func (c *controller) begin(now time.Time, inFlight int, route *latencies) ticket {
 	if inFlight == 1 {
 		c.heard = now
 	}
 	c.busy = true
+	route.begun++
 	_, fraction := math.Modf(c.limit) // without it a small limit could never reach the next whole number
-	return ticket{load: float64(inFlight) + fraction, probe: c.probe.measuring(now), replacement: c.wall.replaces(now, inFlight)}
+	return ticket{
+		load: float64(inFlight) + fraction, ordinal: route.begun,
+		probe: c.probe.measuring(now), replacement: c.wall.replaces(now, inFlight),
+	}
 }
 
 func (c *controller) end(now time.Time, s sample) {
@@ -113,22 +124,26 @@ func (c *controller) end(now time.Time, s sample) {
 		return
 	}
 	c.wall.observe(now, s, c.limit)
-	if s.result == Failure && s.latency <= s.route.typical() {
+	c.limit = min(c.limit, overWall*c.wall.cap(now, c.limit))
+	if s.result == Failure && s.latency <= max(s.route.typical(), shortestTrip) {
 		return // a quick error says nothing about queueing
 	}
 	s.route.observe(s.latency, s.ticket)
 	c.latency += (s.latency - c.latency) / 8
 	weight := c.weigh(s.route.typical())
-	if c.inUse(s) && !s.route.instant() && !c.probe.covers(now, s.ticket) {
-		c.vote(s.load, s.route, weight)
+	if c.inUse(now, s) && !s.route.instant() && !c.probe.covers(now, s.ticket) {
+		c.steer(now, s, weight)
 		c.used = now
 	}
-	c.probe.advance(now, c.trip, c.limit)
+	c.probe.advance(now, c.trip, c.wall.cap(now, c.limit))
 }
 
-func (c *controller) inUse(s sample) bool {
-	return float64(s.inFlight+1) >= busyShare*math.Floor(c.limit)
+func (c *controller) inUse(now time.Time, s sample) bool {
+	return float64(s.inFlight+1) >= busyShare*math.Floor(c.wall.cap(now, c.limit))
 }
+
+// growing reports whether the limit is on its way up.
+func (c *controller) growing(now time.Time) bool { return c.opening && !c.wall.stands(now) }
 
 // weigh returns the say that a call has: less than one if its route holds slots more briefly than others do.
 func (c *controller) weigh(typical time.Duration) float64 {
@@ -137,18 +152,36 @@ func (c *controller) weigh(typical time.Duration) float64 {
 	return weight
 }
 
-func (c *controller) vote(load float64, route *latencies, weight float64) {
-	slowdown := route.slowdown()
-	c.opening = slowdown < idleSlowdown
-	vote := 2 * load
-	if !c.opening {
-		vote = load*max(0.5, math.Sqrt(targetSlowdown/slowdown)) + fairShare
-		c.probe.want(route.doubtful())
+// steer never takes the limit past twice a load that has been tried, so it can't run away while the
+// origin's answers are on their way.
+func (c *controller) steer(now time.Time, s sample, weight float64) {
+	if c.opening = s.route.idle(); !c.opening {
+		c.probe.want(s.route.baseline.doubtful(s.route.spread), s.route.spread)
 	}
-	if slowdown < targetSlowdown && vote < c.limit {
-		return // a quick call under a light load is no reason to cut
+	step := min(c.step(s.route), 1, max(0, 2*s.load-c.limit))
+	if c.vetoed(now, s) {
+		step = min(step, 0)
 	}
-	c.limit = min(maxCalls, max(1, c.limit+max(-weight, min(weight, vote-c.limit))))
+	c.limit = min(maxCalls, max(1, c.limit+weight*step))
+}
+
+// vetoed keeps a route that is doing well from raising the limit on a busy one that is queueing.
+func (c *controller) vetoed(now time.Time, s sample) bool {
+	if !s.route.idle() && 4*s.ofRoute >= s.inFlight {
+		c.strained, c.vetoEnds = s.route, now.Add(s.route.typical())
+	}
+	return s.route != c.strained && now.Before(c.vetoEnds)
+}
+
+func (c *controller) step(route *latencies) float64 {
+	switch {
+	case !c.opening:
+		gap := route.target() - route.last + fairShare/c.limit
+		return max(-deepestCut, gap/(1+4*route.spread*route.spread))
+	case route.calls < route.window():
+		return 0
+	}
+	return openingGain * c.limit / route.window()
 }
 
 // forget lets a limit that is not in use drift back to the start, since what it proved goes stale.

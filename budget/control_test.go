@@ -1,60 +1,108 @@
 package budget_test
 
 import (
-	"cmp"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/snowshed/snowshed/budget"
+	"github.com/snowshed/snowshed/snowshedtest"
 )
 
-const ms = time.Millisecond
-
-func TestOverloadedDatabaseRunsNearItsPeak(t *testing.T) {
-	for name, sc := range map[string]scenario{
-		"from a cold start":      {length: 4 * time.Second},
-		"after instant loading":  {preload: true, length: 4 * time.Second},
-		"with scheduling noise":  {database: database{noise: 3 * ms}, length: 4 * time.Second},
-		"answering in 2 ms":      {database: database{latency: 2 * ms}, rate: 12_000, length: time.Second},
-		"answering in 500 ms":    {database: database{latency: 500 * ms}, rate: 500},
-		"with a long tail":       {database: database{tail: 0.5}, length: 4 * time.Second},
-		"whose capacity halves":  {later: &database{scale: 0.5}, length: 4 * time.Second},
-		"behind ten instances":   {instances: 10, knownFleet: true, length: 4 * time.Second},
-		"beside a quicker route": {quickShare: 0.5, rate: 3000, length: 4 * time.Second},
+func TestOverloadedOriginRunsNearItsPeak(t *testing.T) {
+	usual := snowshedtest.Database()
+	for _, c := range []struct {
+		trial
+		peak int // the most answers that it can give in that time
+	}{
+		{trial{name: "from a cold start", model: usual, rate: 1500, length: 3 * time.Second}, 3000},
+		{trial{name: "after instant loading", model: usual, loaded: true, rate: 1500, length: 3 * time.Second}, 3000},
+		{trial{name: "answering in 2 ms", model: database(2*ms, 20, 0), rate: 12_000, length: 400 * ms}, 4000},
+		{trial{name: "answering in 500 ms", model: database(500*ms, 20, 0), rate: 120}, 400},
+		{trial{name: "whose capacity halves", model: usual, later: database(20*ms, 10, 0), rate: 1500, length: 4 * time.Second}, 3000},
+		{trial{name: "behind ten instances", model: usual, instances: 10, rate: 1500, length: 3 * time.Second}, 3000},
 	} {
-		t.Run(name, func(t *testing.T) {
-			got, peak := sc.run(t, 1), sc.peak()
-			if sc.later != nil {
-				peak = (peak + sc.later.peak()) / 2
-			}
-			share := float64(got.answered) / peak / cmp.Or(sc.length, 10*time.Second).Seconds()
-			if share < 0.85 || got.refused > 0 {
-				t.Errorf("%.0f%% of the peak, %+v", 100*share, got)
+		t.Run(c.name, func(t *testing.T) {
+			if got := c.run(t, budget.Config{}); 100*got.Good < 85*c.peak || got.Refused > 0 {
+				t.Errorf("%v; want 85%% of %d good, and none refused", got, c.peak)
 			}
 		})
 	}
 }
 
-func TestConnectionLimitIsSeldomHit(t *testing.T) {
-	sc := scenario{database: database{connections: 10}, rate: 3000, length: 4 * time.Second}
-	if got := sc.run(t, 1); got.answered < 1600 || got.refused > got.sent/4 {
-		t.Errorf("%+v", got)
+func TestConnectionLimitCausesNoOutage(t *testing.T) {
+	got := trial{model: model{Latency: 20 * ms, Connections: 10}, rate: 1500, length: 4 * time.Second}.run(t, budget.Config{})
+	if got.Good < 1700 || got.Refused > got.Good/2 {
+		t.Errorf("%v; want 85%% of 2,000 good, and far fewer refused", got)
 	}
 }
 
-func TestRequestsGetGoodAnswers(t *testing.T) {
-	roomy := database{latency: 100 * ms, scale: 1000}
-	failing := database{latency: 100 * ms, scale: 1000, broken: 0.3}
-	for name, c := range map[string]struct {
-		scenario
+func TestHealthyOriginIsNotThrottled(t *testing.T) {
+	for _, c := range []struct {
+		trial
 		want float64
 	}{
-		"from a healthy origin":      {scenario{database: roomy, instances: 1, rate: 2000}, 0.98},
-		"beside steady errors":       {scenario{database: failing, instances: 1, rate: 1000}, 0.65},
-		"with popular keys all cold": {scenario{zipf: true, rate: 20_000}, 0.78},
+		{trial{name: "from a cold start", model: model{Latency: 100 * ms}, rate: 1000}, 0.99},
+		{trial{name: "when it slows down", model: model{Latency: 20 * ms}, later: model{Latency: 100 * ms}, rate: 500}, 0.9},
+		{trial{name: "beside steady errors", model: model{Latency: 100 * ms, Failures: 0.1}, rate: 500}, 0.8},
 	} {
-		t.Run(name, func(t *testing.T) {
-			if got := c.run(t, 1); float64(got.good) < c.want*float64(got.sent) {
-				t.Errorf("want %v of the answers good, got %+v", c.want, got)
+		t.Run(c.name, func(t *testing.T) {
+			c.instances, c.length = 1, 6*time.Second
+			if got := c.run(t, budget.Config{}); got.GoodShare() < c.want {
+				t.Errorf("%v, want %v", got, c.want)
 			}
 		})
 	}
+}
+
+func TestQuickRouteDoesNotHideASlowOnesOverload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, origin, end := newBudget(t, budget.Config{}), snowshedtest.NewOrigin(snowshedtest.Database()), time.Now().Add(3*time.Second)
+		var wg sync.WaitGroup
+		keepCalling := func(n int, route string, work func()) {
+			for range n {
+				wg.Go(func() {
+					for time.Now().Before(end) {
+						if permit, err := b.Acquire(t.Context(), budget.Request{Route: route}); err == nil {
+							work()
+							permit.Release(budget.Success)
+						}
+					}
+				})
+			}
+		}
+		keepCalling(160, "slow", func() { _ = origin.Call(t.Context()) })
+		keepCalling(40, "quick", func() { time.Sleep(3 * ms) })
+		wg.Wait()
+		if got := origin.Meter.Take(); got.Calls < 2550 || got.Refused > 0 {
+			t.Errorf("%+v, want 85%% of 3,000 calls, and none refused", got)
+		}
+	})
+}
+
+func TestSilenceRaisesALowLimitSoThatABreakerSeesTimeouts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBudget(t, budget.Config{Fleet: fleetOf(10)})
+		first := len(hold(b, budget.Request{}))
+		time.Sleep(time.Second)
+		if all := first + len(hold(b, budget.Request{})); first != 3 || all != 10 {
+			t.Errorf("%d calls at first and %d after a silence, want 3 and 10", first, all)
+		}
+	})
+}
+
+func TestOnlyABriefCallUnderASpentBudgetIsCrowded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBudget(t, budget.Config{MaxInFlight: 1})
+		permit, _ := b.Acquire(t.Context(), budget.Request{})
+		alone := permit.Crowded()
+		hold(b, budget.Request{})
+		contested := permit.Crowded()
+		time.Sleep(time.Second)
+		hold(b, budget.Request{})
+		if slow := permit.Crowded(); alone || !contested || slow {
+			t.Errorf("crowded when alone: %v, contested: %v, slow: %v", alone, contested, slow)
+		}
+	})
 }

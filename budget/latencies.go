@@ -13,33 +13,29 @@ const (
 	instantLatency = time.Millisecond
 
 	// precision is the relative error that averages aim for. A noisy route averages more calls.
-	precision = 0.1
-
+	precision     = 0.2
 	longestWindow = 64
-	quickWindow   = 6
-	firstCalls    = 10 // the fewest calls that make a first baseline
+	spreadWindow  = 32
 
-	// outlier bounds the pull of one call on the averages, as a logarithm.
-	outlier = 2.5
+	// longestPull bounds the pull of one call on the averages, as a logarithm.
+	longestPull = 2.5
 
-	// doubtfulSlowdown is more than the limit allows for long, unless the baseline is out of date.
-	doubtfulSlowdown = 2.5
+	// jumpRun is how many outliers in a row mean that latency has jumped.
+	jumpRun = 3
 )
 
-// latencies tracks one route. It averages logarithms, which a long tail doesn't drag about.
+// latencies tracks one route. It works in logarithms, whose mean a long tail doesn't drag about, so
+// a difference of 0.25 is a ratio of about 1.3.
 type latencies struct {
-	recent   float64 // the latency now
-	baseline float64 // the latency without queueing
+	begun    int     // calls ever
+	calls    float64 // finished since the route was last instant
 	last     float64
-	jitter   float64 // mean difference between successive calls, which a trend hardly moves
-	calls    float64 // calls seen since the route was last instant
-	settled  bool    // the first baseline is complete
-	weight   float64 // of the calls in the first baseline
-	probe    int     // the last probe
-	stale    bool    // the baseline was out of date when that probe began
-	load     float64 // of the last call outside a probe
-	goodLoad float64 // of the last such call that met the target
-	before   float64 // the baseline before that probe
+	recent   float64
+	spread   float64 // mean difference between successive calls, which a trend hardly moves
+	outliers int
+
+	baseline baseline
+	squeeze  squeeze
 }
 
 func logOf(d time.Duration) float64 { return math.Log(float64(d + slack)) }
@@ -50,64 +46,67 @@ func (l *latencies) typical() time.Duration {
 
 func (l *latencies) instant() bool { return l.recent < logOf(instantLatency) }
 
-func (l *latencies) slowdown() float64 { return math.Exp(l.recent - l.baseline) }
-
-// doubtful reports whether the baseline needs confirming soon.
-func (l *latencies) doubtful() bool {
-	return math.Abs(l.baseline-l.before) > 2*precision || l.outOfDate()
-}
-
-// outOfDate reports whether cutting the load has failed to bring latency back.
-func (l *latencies) outOfDate() bool {
-	slowdown := l.slowdown()
-	return slowdown > targetSlowdown && 2*l.load < l.goodLoad || slowdown > doubtfulSlowdown && l.load < 3
-}
-
 // window is how many calls an average needs to reach the precision.
 func (l *latencies) window() float64 {
-	return min(longestWindow, max(2, l.jitter*l.jitter/(2*precision*precision)))
+	return min(longestWindow, max(2, l.spread*l.spread/(precision*precision)))
 }
 
+// idle reports that the origin shows no sign of queueing.
+func (l *latencies) idle() bool { return l.recent-l.baseline.mean < 0.12 }
+
+// target is the latency to aim for: a little queueing proves that the origin is busy, and more adds
+// nothing. It is higher for a noisy route, since too high costs a little speed but too low starves it.
+func (l *latencies) target() float64 { return l.baseline.mean + 0.26 + l.spread/8 }
+
 func (l *latencies) observe(latency time.Duration, t ticket) {
-	x := logOf(latency)
-	l.calls++
-	if l.calls > 1 {
-		x = min(x, l.recent+outlier)
-		l.jitter += (math.Abs(x-l.last) - l.jitter) / min(l.calls-1, 32)
+	l.track(logOf(latency))
+	if l.instant() {
+		*l = latencies{begun: l.begun, recent: l.recent} // such a route has no baseline worth keeping
+		return
+	}
+	switch {
+	case t.probe != 0:
+		l.baseline.measure(l.last, t.probe, l.window(), l.spread)
+	case l.baseline.forming(t.ordinal, l.window()):
+		l.baseline.form(l.last, t.load)
+	case l.calls > 2*l.window():
+		l.baseline.lower(l.recent + 0.02 + 0.75*l.spread)
+	}
+	l.watchSqueeze(t.load)
+}
+
+func (l *latencies) track(x float64) {
+	if l.calls++; l.calls > 1 {
+		l.followJump(x)
+		x = min(x, l.recent+longestPull)
+		l.spread += (math.Abs(x-l.last) - l.spread) / min(l.calls-1, spreadWindow)
 	}
 	l.last = x
 	l.recent += (x - l.recent) / min(l.calls, l.window())
-	switch {
-	case l.instant():
-		*l = latencies{recent: l.recent} // such a route has no baseline worth keeping
-	case !l.settled:
-		weight := 1 / t.load // a lighter load is nearer the truth
-		l.weight += weight
-		l.baseline += (x - l.baseline) * weight / l.weight
-		l.settled = l.calls >= max(firstCalls, 2*l.window())
-	case t.probe != 0:
-		l.measure(x, t.probe)
-	default:
-		l.baseline = min(l.baseline, l.recent+min(3*precision, precision+l.jitter))
-		l.load = t.load
-		if l.slowdown() < targetSlowdown {
-			l.goodLoad = t.load
-		}
+}
+
+// followJump spares the averages a slow climb, during which the limit would be steered blind.
+func (l *latencies) followJump(x float64) {
+	if x < l.recent+0.25+2.5*l.spread {
+		l.outliers = 0
+	} else if l.outliers++; l.outliers >= jumpRun {
+		l.recent, l.calls = x, min(l.calls, spreadWindow/4)
 	}
 }
 
-// measure moves the baseline toward a probe's call. Unless it was plainly out of date it rises only
-// slowly, since a probe that the other instances missed always reads high.
-func (l *latencies) measure(x float64, probe int) {
-	if probe > l.probe {
-		l.probe, l.before, l.stale = probe, l.baseline, l.outOfDate()
+// watchSqueeze notices that cutting the limit doesn't help. A small excess may be the queue that
+// other instances keep up, so it is left for a probe to judge. A large one is the new normal.
+func (l *latencies) watchSqueeze(load float64) {
+	if l.recent < l.target() {
+		l.squeeze = squeeze{}
+		return
 	}
-	window := l.window()
-	if l.stale {
-		window = min(window, quickWindow)
-	}
-	l.baseline += (x - l.baseline) / window
-	if !l.stale {
-		l.baseline = min(l.baseline, l.before+precision/2)
+	switch l.squeeze.add(l.last, load); {
+	case !l.squeeze.futile(l.window()):
+	case l.squeeze.light.mean-l.baseline.mean > 0.35+2*l.spread:
+		l.baseline.replace(l.squeeze.light)
+		l.squeeze = squeeze{}
+	default:
+		l.baseline.suspect = true
 	}
 }

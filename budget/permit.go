@@ -38,6 +38,7 @@ type Permit struct {
 	turn      chan struct{} // closed on leaving the queue
 	fleetRate int           // the rate to ask the fleet about; 0 if none
 	ticket    ticket
+	routeLoad int           // its route's calls in flight when it began
 	since     time.Time     // when it last took a slot
 	latency   time.Duration // time in a slot before that
 }
@@ -113,13 +114,14 @@ func (p *Permit) stop(next state, now time.Time) {
 func (p *Permit) finish(result Result, now time.Time) {
 	b := p.budget
 	p.stop(finished, now)
-	p.route.answered(now)
+	p.route.answered(now, p.routeLoad)
 	b.control.end(now, sample{
 		ticket:   p.ticket,
 		route:    &p.route.latencies,
 		latency:  p.latency,
 		result:   result,
 		inFlight: b.slots.inFlight,
+		ofRoute:  p.route.inFlight,
 	})
 	b.dispatch(now)
 }

@@ -3,10 +3,15 @@ package budget
 import "time"
 
 const (
-	shortestPeriod = time.Second
-	dip            = 0.4 // the share of the limit that a probe keeps
-	tripsPerPeriod = 24
-	hurry          = 4 // how much sooner a probe comes when the baseline is in doubt
+	dip = 0.5 // the share of the limit that a probe keeps
+
+	// A probe lasts this many round trips, more on a noisy route, but at most a share of the period.
+	probeTrips   = 2.5
+	longestShare = 0.4
+
+	// A period is at least this long, and at least this many round trips.
+	calmPeriod, calmTrips       = time.Second, 24
+	hurriedPeriod, hurriedTrips = time.Second / 2, 4
 
 	// shortestDrain leaves room for the clocks of a fleet to differ.
 	shortestDrain = 15 * time.Millisecond
@@ -24,33 +29,35 @@ type probe struct {
 	drained time.Time // when the calls from before the probe should be gone
 	end     time.Time
 
-	checked  time.Time
-	wanted   bool
-	doubtful bool
+	checked time.Time
+	wanted  bool
+	hurried bool
+	spread  float64 // of the route that wants it
 }
 
 // want asks for a probe. An origin that never slows down is never probed.
-func (p *probe) want(doubtful bool) {
-	p.wanted, p.doubtful = true, doubtful
+func (p *probe) want(hurried bool, spread float64) {
+	p.wanted, p.hurried, p.spread = true, hurried, spread
 }
 
 // advance starts a wanted probe if a period has just begun.
 func (p *probe) advance(now time.Time, trip time.Duration, limit float64) {
-	begin := now.Truncate(p.period(trip))
-	drain := max(trip, shortestDrain)
-	if p.wanted && begin.After(p.checked) && !p.dipping(begin) {
-		*p = probe{number: p.number + 1, limit: limit * dip, drained: begin.Add(drain), end: begin.Add(5 * drain / 2)}
+	period := p.period(trip)
+	if begin := now.Truncate(period); p.wanted && begin.After(p.checked) && !p.dipping(begin) {
+		drain := max(trip, shortestDrain)
+		length := time.Duration(min(longestShare*float64(period), (probeTrips+p.spread)*float64(drain)))
+		*p = probe{number: p.number + 1, limit: limit * dip, drained: begin.Add(drain), end: begin.Add(length)}
 	}
 	p.checked = now
 }
 
 func (p *probe) period(trip time.Duration) time.Duration {
-	period := shortestPeriod
-	for period < tripsPerPeriod*trip {
-		period *= 2
+	period, least := calmPeriod, calmTrips*trip
+	if p.hurried {
+		period, least = hurriedPeriod, hurriedTrips*trip
 	}
-	if p.doubtful {
-		return period / hurry
+	for period < least {
+		period *= 2
 	}
 	return period
 }

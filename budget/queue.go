@@ -21,6 +21,8 @@ type queue struct {
 	waiting []*Permit
 	hot     int
 	since   time.Time // when it last stopped being empty
+
+	overloaded bool
 }
 
 func (q *queue) capacity(standing bool) int {
@@ -54,7 +56,7 @@ func (q *queue) remove(p *Permit) {
 	q.count(p, -1)
 	close(p.turn)
 	if len(q.waiting) == 0 {
-		q.since = time.Time{}
+		q.since, q.overloaded = time.Time{}, false
 	}
 }
 

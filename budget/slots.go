@@ -10,10 +10,20 @@ type route struct {
 	queued    int
 	latencies latencies
 	trusted   time.Time // until when its last answer vouches for it
+	proven    int       // the most calls at once that it has answered under, since it was last silent
 }
 
-func (r *route) answered(now time.Time) {
-	r.trusted = now.Add(patience(r.latencies.typical()))
+func (r *route) answered(now time.Time, load int) {
+	if !now.Before(r.trusted) {
+		r.proven = 0
+	}
+	r.proven, r.trusted = max(r.proven, load), now.Add(patience(r.latencies.typical()))
+}
+
+// unproven reports whether one more call is more than the route has earned. It may hang, or be far
+// costlier than the routes that opened the limit.
+func (r *route) unproven(now time.Time) bool {
+	return r.inFlight >= startLimit && (r.inFlight > 2*r.proven || !now.Before(r.trusted))
 }
 
 // A claim is a request with its route looked up.
@@ -56,8 +66,8 @@ func (s *slots) fits(c *claim, now time.Time) bool {
 	switch {
 	case s.inFlight >= s.ceiling, c.route.inFlight >= s.routeCap(c.Route):
 		return false
-	case !s.fixed && c.route.inFlight >= startLimit && !now.Before(c.route.trusted):
-		return false // it may hang, or be far slower than the routes that opened the limit
+	case !s.fixed && c.route.unproven(now):
+		return false
 	case c.Hot && s.hot >= max(1, s.limit-reserve(s.limit)):
 		return false
 	case s.inFlight < s.limit:

@@ -34,8 +34,10 @@ type wall struct {
 	tested       time.Time
 }
 
+func (w *wall) stands(now time.Time) bool { return now.Before(w.until) }
+
 func (w *wall) cap(now time.Time, limit float64) float64 {
-	if now.Before(w.until) {
+	if w.stands(now) {
 		return min(limit, w.height)
 	}
 	return limit
@@ -45,7 +47,7 @@ func (w *wall) cap(now time.Time, limit float64) float64 {
 func (w *wall) replaces(now time.Time, inFlight int) bool {
 	vacant := w.vacant
 	w.vacant = false
-	return vacant && now.Before(w.until) && float64(inFlight+1) > w.height
+	return vacant && w.stands(now) && float64(inFlight+1) > w.height
 }
 
 func (w *wall) observe(now time.Time, s sample, limit float64) {

@@ -67,6 +67,7 @@ type run struct {
 	handler http.Handler
 	began   time.Time
 	ticks   []tick
+	late    Usage // the origin's, after the last tick
 
 	work    chan request
 	workers int
@@ -92,6 +93,7 @@ func (r *run) play(ctx context.Context) {
 	r.send(ctx)
 	close(r.work)
 	r.await(ctx, r.Duration+r.within())
+	r.late = r.Meter.Take()
 }
 
 // await reports false if ctx ends before the load has run that long.
@@ -156,7 +158,7 @@ func (r *run) watch(ctx context.Context) {
 }
 
 func (r *run) report() Report {
-	report := Report{Tally: Tally{Usage: r.Meter.Take()}, Timeline: make([]Tally, len(r.ticks))}
+	report := Report{Tally: Tally{Usage: r.late}, Timeline: make([]Tally, len(r.ticks))}
 	for i := range r.ticks {
 		t := &r.ticks[i]
 		report.Timeline[i] = Tally{Sent: int(t.sent.Load()), Good: int(t.good.Load()), Usage: t.origin}

@@ -2,7 +2,7 @@ package snowshedtest
 
 import "fmt"
 
-// A Report is the result of a [Load]. Its totals include the origin's calls after the last request was sent.
+// A Report is the result of a [Load]. Its totals include the origin's calls until the last answer was due.
 type Report struct {
 	Tally
 	// Timeline has one element for each [Tick]. An answer counts in the one in which its request was due.

@@ -35,7 +35,7 @@ func drills() []drill {
 	expiry.loaded, expiry.ttl, expiry.length, expiry.keys = true, 5*time.Second, 12*time.Second, snowshedtest.Uniform
 
 	killed.name, killed.title = "killed", "Redis is killed"
-	killed.loaded, killed.lived, killed.fault = true, true, func(t *trial) error { return t.redis.Kill() }
+	killed.loaded, killed.lived, killed.fault = true, true, func(t *trial) error { return t.killRedis() }
 
 	frozen.name, frozen.title = "frozen", "Redis freezes"
 	frozen.loaded, frozen.lived, frozen.fault = true, true, func(t *trial) error { return t.redis.Freeze() }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/snowshed/snowshed/snowshedtest"
@@ -22,9 +23,10 @@ type trial struct {
 	drill drill
 	stack stack
 
-	db       database
-	redis    redisServer
-	progress *progress
+	db        database
+	redis     redisServer
+	killRedis func() error
+	progress  *progress
 }
 
 func (o options) trials() (trials []*trial, err error) {
@@ -48,10 +50,11 @@ func (t *trial) run(ctx context.Context, startRedis redisStarter) (report snowsh
 	if t.redis, err = startRedis(ctx); err != nil {
 		return report, err
 	}
+	t.killRedis = sync.OnceValue(t.redis.Kill)
 	instances := make([]http.Handler, t.drill.instances)
 	var closers []io.Closer
 	defer func() {
-		_ = t.redis.Kill() // first, or closing would wait on a frozen one
+		_ = t.killRedis() // first, or closing would wait on a frozen one
 		for _, closer := range closers {
 			_ = closer.Close()
 		}
@@ -91,7 +94,10 @@ func (t *trial) strike(ctx context.Context, fleet http.Handler) (snowshedtest.Re
 			return snowshedtest.Report{}, err
 		}
 	}
-	return t.load("avalanche", 1).Run(ctx, fleet)
+	load := t.load("avalanche", 1)
+	// Requests that are stuck on a frozen Redis would outlast the drill by a minute.
+	defer time.AfterFunc(load.Duration+time.Second, func() { _ = t.killRedis() }).Stop()
+	return load.Run(ctx, fleet)
 }
 
 // load returns the traffic of one round. A later round has other keys, drawn in the same way.
