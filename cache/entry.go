@@ -101,8 +101,9 @@ func (e *Entry) setLifetime(l expiry.Lifetime, began, now Instant) {
 // Name returns the [Key.Name] that the entry is stored under.
 func (e *Entry) Name() string { return e.name }
 
-// Softened reports whether [Cache.Check] has found a soft purge that names the entry.
-func (e *Entry) Softened() bool { return e.softened.Load() }
+// Confirmable reports whether the origin's word that nothing has changed may renew the entry. After
+// a soft purge it proves too little, and it would not bring a new [NotAfter].
+func (e *Entry) Confirmable() bool { return !e.softened.Load() && e.notAfter == 0 }
 
 // Value returns the entry's content.
 func (e *Entry) Value() Value { return e.value }

@@ -137,7 +137,7 @@ func (s *Source[T]) lead(ctx context.Context, f *Fill, id string, hasStale bool)
 func (s *Source[T]) ask(ctx context.Context, f *Fill, id string, admission budget.Request) (*Entry, error) {
 	defer f.Finish(nil, errPanicked)
 	var collector expiry.Collector
-	bounded, cancel := context.WithTimeout(context.WithValue(ctx, expiry.ContextKey{}, &collector), min(f.Left(), s.cfg.Timeout))
+	bounded, cancel := context.WithTimeout(context.WithValue(ctx, expiry.ContextKey{}, &collector), s.cfg.Timeout)
 	defer cancel()
 	admission.Route, admission.Waiters = s.cfg.Name, f.Waiters
 	d, err := s.encode(s.guardedLoad(bounded, id, admission))
@@ -164,19 +164,21 @@ func (s *Source[T]) encode(value T, err error) (*datum[T], error) {
 
 func (s *Source[T]) store(ctx context.Context, f *Fill, d *datum[T], wishes expiry.Wishes) *Entry {
 	tags := slices.Compact(slices.Sorted(slices.Values(wishes.Tags)))
-	lifetime := wishes.Limit(s.lifetime(d, wishes))
+	e := f.NewEntry(f.key, d, wishes.Limit(s.lifetime(d, wishes)), tags)
 	if wishes.NoStore {
 		NoStore(ctx)
 	}
-	if wishes.NoStore || len(tags) > MaxTags || len(d.encoded) > maxDatumBytes || f.Left() <= 0 {
+	switch {
+	case wishes.NoStore || len(tags) > MaxTags || len(d.encoded) > maxDatumBytes:
 		f.Discard()
 		f.Finish(nil, nil)
-		e := newEntry(f.key, d, tags)
-		e.setLifetime(lifetime, f.began, s.c.Now())
-		return e
+	case f.left() <= 0:
+		// A later fill may have stored something newer.
+		f.Finish(e, nil)
+	default:
+		f.Store(e)
+		f.Finish(e, nil)
 	}
-	e := f.Store(f.key, d, lifetime, tags)
-	f.Finish(e, nil)
 	return e
 }
 

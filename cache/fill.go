@@ -76,8 +76,7 @@ func (f *Fill) Key() Key { return f.key }
 // Waiters returns how many callers are waiting.
 func (f *Fill) Waiters() int { return int(f.waiters.Load()) }
 
-// Left returns the time until the fill's deadline.
-func (f *Fill) Left() time.Duration { return time.Duration(f.deadline - f.c.Now()) }
+func (f *Fill) left() time.Duration { return time.Duration(f.deadline - f.c.Now()) }
 
 // Claim makes this the only fill of its key in the fleet, and returns any better
 // entry that another instance has stored meanwhile. While another instance is
@@ -87,7 +86,7 @@ func (f *Fill) Claim(ctx context.Context, decode Decoder, wait bool) (*Entry, er
 	if len(f.c.fleets) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.Left())
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.left())
 	defer cancel()
 	at := f.key.address()
 	for _, fleet := range f.c.fleets {
@@ -115,31 +114,36 @@ func (f *Fill) hold(release func()) {
 	f.release = release
 }
 
-// Store makes an entry under key, which shares the fill's subject, and writes it
-// to every tier unless a purge has named it since the fill began.
-func (f *Fill) Store(key Key, value Value, lifetime expiry.Lifetime, tags []string) *Entry {
-	e, stored := f.store(key, value, lifetime, tags)
-	if stored {
+// NewEntry makes an entry under key, which shares the fill's group and subject. Any purge since
+// the fill began counts against it.
+func (f *Fill) NewEntry(key Key, value Value, lifetime expiry.Lifetime, tags []string) *Entry {
+	e := newEntry(key, value, tags)
+	e.setLifetime(lifetime, f.began, f.c.Now())
+	e.judged.Store(f.judged)
+	return e
+}
+
+// Store writes one of the fill's entries to every tier, unless it has been purged already or the
+// fill has finished.
+func (f *Fill) Store(e *Entry) {
+	if f.storeLocal(e) {
+		key := f.key
+		key.Name = e.name
 		f.c.share(key, e)
 	}
-	return e
 }
 
 // StoreLocal is like Store, but for the local tier alone.
-func (f *Fill) StoreLocal(key Key, value Value, lifetime expiry.Lifetime, tags []string) *Entry {
-	e, _ := f.store(key, value, lifetime, tags)
-	return e
-}
+func (f *Fill) StoreLocal(e *Entry) { f.storeLocal(e) }
 
-func (f *Fill) store(key Key, value Value, lifetime expiry.Lifetime, tags []string) (e *Entry, stored bool) {
-	e = newEntry(key, value, tags)
-	e.setLifetime(lifetime, f.began, f.c.Now())
-	e.judged.Store(f.judged)
-	if !f.c.survives(e) {
-		return e, false
+func (f *Fill) storeLocal(e *Entry) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.finished || !f.c.survives(e) {
+		return false
 	}
 	f.c.local.put(e)
-	return e, true
+	return true
 }
 
 // Discard removes the key's entry from every tier, when the origin has given an
@@ -185,7 +189,7 @@ func (f *Fill) Wait(ctx context.Context) (*Entry, error) {
 		return nil, ErrCrowded
 	}
 	if done := f.pending(); done != nil {
-		timer := time.NewTimer(f.Left() + leaderGrace)
+		timer := time.NewTimer(f.left() + leaderGrace)
 		defer timer.Stop()
 		select {
 		case <-done:

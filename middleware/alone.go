@@ -39,19 +39,25 @@ func (m *miss) markFreshness() cache.Freshness {
 
 func (m *miss) markUnshareable(f *cache.Fill, why Reason) {
 	if m.unshared == nil || m.markFreshness() != cache.Fresh {
-		f.StoreLocal(m.markKey(), &unshareable{reason: why}, expiry.Lifetime{Fresh: unshareableTTL}, nil)
+		mark(f, m.markKey(), why)
+	}
+}
+
+func mark(f *cache.Fill, key cache.Key, why Reason) {
+	f.StoreLocal(f.NewEntry(key, &unshareable{reason: why}, expiry.Lifetime{Fresh: unshareableTTL}, nil))
+}
+
+// lookForMark finds what [visit.lookUp] can't: the note for identified callers.
+func (m *miss) lookForMark() {
+	if m.identified && m.unshared == nil && m.freshness > cache.Stale && m.markFreshness() <= cache.Aging {
+		m.unshared = &identifiedCaller
 	}
 }
 
 // mustAskAlone reports whether waiting for another request's answer would be in vain.
 func (m *miss) mustAskAlone() bool {
-	if m.freshness <= cache.Stale {
-		return false
-	}
-	if m.identified && m.unshared == nil && m.markFreshness() <= cache.Aging {
-		m.unshared = &identifiedCaller
-	}
-	return m.unshared != nil || m.freshness != cache.Gone && responseOf(m.entry).alwaysAsk || m.forbidsStoring()
+	return m.freshness > cache.Stale &&
+		(m.unshared != nil || m.freshness != cache.Gone && responseOf(m.entry).alwaysAsk || m.forbidsStoring())
 }
 
 // forbidsStoring follows RFC 9111, 5.2.1.5. No other request directive is honoured, so
@@ -64,7 +70,9 @@ func (m *miss) forbidsStoring() bool {
 func (m *miss) askAlone() {
 	key := m.current()
 	if m.unshared == nil {
-		m.fill(m.cache.store.Solo(key), fillAlone)
+		f := m.cache.store.Solo(key)
+		m.recheck() // a 304 must not confirm what was purged just before the fill began
+		m.fill(f, fillAlone)
 		return
 	}
 	if m.observeUncached(key.Name) && m.HotHandler != nil {

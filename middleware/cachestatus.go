@@ -30,7 +30,11 @@ func cacheStatus(o Outcome, fwd forward, ttl time.Duration) string {
 		return "snowshed; hit; detail=redis"
 	case FromStale:
 		// A soft purge leaves time on the clock, but only a negative ttl says "stale".
-		return "snowshed; hit; ttl=" + strconv.Itoa(min(int(ttl/time.Second), -1)) + "; detail=stale-" + o.Reason.String()
+		status := "snowshed; hit; ttl="
+		if o.Reason == ReasonOriginError || o.Reason == ReasonPanic || o.Reason == ReasonDeadline {
+			status = "snowshed; fwd=stale; ttl="
+		}
+		return status + strconv.Itoa(min(int(ttl/time.Second), -1)) + "; detail=stale-" + o.Reason.String()
 	case FromFill:
 		return "snowshed; fwd=" + string(fwd) + "; collapsed"
 	case FromOrigin:

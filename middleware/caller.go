@@ -20,7 +20,7 @@ func (v *visit) inspect() Reason {
 		return ReasonMethod
 	case v.traits&httpcache.Streaming != 0:
 		return ReasonStream
-	case v.traits&httpcache.Precondition != 0:
+	case v.traits&httpcache.OtherRange != 0:
 		return ReasonPrecondition
 	case hasBody(r):
 		return ReasonRequestBody
@@ -28,7 +28,7 @@ func (v *visit) inspect() Reason {
 	if v.Scope != nil {
 		v.user = v.Scope(r)
 	}
-	v.identified = !v.Public && v.user == "" && v.identifiesCaller()
+	v.identified = !v.declaredSafe() && (v.identifiesCaller() || restricted(v.w.Header()))
 	return NoReason
 }
 

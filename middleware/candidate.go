@@ -28,12 +28,12 @@ type candidate struct {
 	// control replaces Cache-Control downstream, and alsoVary adds to Vary there.
 	control  string
 	alsoVary []string
-	// outerCookie means that outer middleware has just given the caller an identity.
-	outerCookie bool
+	// provisional means that it was built from stale or degraded parts.
+	provisional bool
 }
 
 func (fl *filler) newCandidate(status int) *candidate {
-	c := &candidate{contentType: fl.x.Final().Get("Content-Type"), outerCookie: fl.outerSetsCookie()}
+	c := &candidate{contentType: fl.x.Final().Get("Content-Type")}
 	var header http.Header
 	header, c.appended = fl.x.Own()
 	if status == http.StatusNotModified && fl.confirming != nil {
@@ -43,23 +43,14 @@ func (fl *filler) newCandidate(status int) *candidate {
 		status, header, c.appended = c.confirmed.status, stored, append(c.appended, c.confirmed.appended()...)
 	}
 	c.Response = httpcache.NewResponse(status, header)
-	c.tags = slices.AppendSeq(c.tags, httpcache.Members(header["Cache-Tag"]))
+	c.tags = slices.AppendSeq(c.tags, httpcache.Members(slices.Concat(header["Cache-Tag"], fl.w.Header()["Cache-Tag"])))
 	return c
-}
-
-// outerSetsCookie catches a session or CSRF layer, whose new secret the handler may have
-// written into the page.
-func (fl *filler) outerSetsCookie() bool {
-	if fl.Public || fl.user != "" {
-		return false
-	}
-	return slices.ContainsFunc(fl.w.Header()["Set-Cookie"], func(cookie string) bool { return !fl.ignoresCookie(cookie) })
 }
 
 // judge returns why the header rules out storing, or works out how to store.
 func (fl *filler) judge(c *candidate) Reason {
 	var varyOK bool
-	c.vary, varyOK = httpcache.Vary(c.Header)
+	c.vary, varyOK = httpcache.Vary(slices.Concat(c.Header["Vary"], fl.outerVary()))
 	switch {
 	case httpcache.Endless(c.contentType) || c.Status == http.StatusSwitchingProtocols || c.length() > fl.MaxBytes:
 		return ReasonStream
@@ -67,9 +58,9 @@ func (fl *filler) judge(c *candidate) Reason {
 		return ReasonNoStore
 	case c.Control.Private:
 		return ReasonPrivate
-	case c.grantsCredential(fl.Public || fl.user != ""):
+	case c.grantsCredential(fl.declaredSafe()):
 		return ReasonSetCookie
-	case (fl.identified || c.outerCookie) && !c.Control.Shared():
+	case (fl.identified || fl.outerSetsCookie() || fl.outerRestricts()) && !c.Control.Shared():
 		return ReasonIdentified
 	case !c.StorableStatus():
 		return ReasonStatus
@@ -116,6 +107,7 @@ func (fl *filler) applyWishes(c *candidate) Reason {
 	case len(c.tags) > cache.MaxTags:
 		return ReasonTooManyTags
 	}
+	c.provisional = wishes.Provisional
 	c.control, c.alsoVary = fl.downstreamControl(c, wishes, now), fl.KeyHeaders
 	if fl.CacheControl != "" && !fl.Public && !c.Control.Shared() {
 		// A cache downstream must not give the anonymous page to those who have signed in.
@@ -160,9 +152,9 @@ func (fl *filler) incomplete(c *candidate, body []byte) bool {
 	switch {
 	case c.confirmed != nil:
 		return false
-	case fl.x.HasTrailers(), fl.mode != fillShared && fl.r.Context().Err() != nil:
+	case fl.x.HasTrailers(), !fl.x.detached && fl.r.Context().Err() != nil:
 		return true
-	case fl.mode == passAlone && (fl.r.Method == http.MethodHead || len(c.Header["Content-Encoding"]) > 0):
+	case fl.mode == passAlone && (fl.r.Method == http.MethodHead || fl.traits&httpcache.Ranged != 0 || len(c.Header["Content-Encoding"]) > 0):
 		return true
 	case c.Status == http.StatusNoContent:
 		return false

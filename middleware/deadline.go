@@ -9,11 +9,14 @@ import (
 	"github.com/snowshed/snowshed/breaker"
 )
 
+// stallGrace is how long past its deadline a half-written body may pause.
+const stallGrace = 500 * time.Millisecond
+
 // Deadline returns a piece that gives a GET or HEAD that long to begin its body.
 // After that the handler's context ends, the breaker counts a failure, and the
 // client gets what the ladder has once the handler returns.
 //
-// It never cancels a write, an upgrade or a body that has begun, which is why the
+// It never cancels a write, an upgrade or a body that the client has begun to get, so the
 // handler's context reports no Deadline in advance.
 func Deadline(timeout time.Duration) (func(http.Handler) http.Handler, error) {
 	if timeout <= 0 {
@@ -51,6 +54,8 @@ func (x *exchange) limit(r *http.Request, timeout time.Duration) *http.Request {
 		x.derived = r
 	}
 	x.timed, x.expires = true, expires
+	x.expiring.Lock()
+	defer x.expiring.Unlock()
 	x.timer = time.AfterFunc(timeout, x.expire)
 	return r
 }
@@ -59,49 +64,58 @@ func (x *exchange) limit(r *http.Request, timeout time.Duration) *http.Request {
 func (x *exchange) expire() {
 	x.expiring.Lock()
 	defer x.expiring.Unlock()
-	switch abandoned, stream := x.Expire(); {
-	case stream:
+	x.mu.Lock()
+	fallback := x.fallback
+	x.mu.Unlock()
+	if x.Abandon(x.Late()) {
+		x.abandon(fallback)
+		return
+	}
+	wasLate := x.Late()
+	switch running, unseen := x.Overrun(); {
+	case !running || wasLate:
+	case unseen && (x.hasStale || fallback != nil):
+		// A body that is still growing becomes a stream. One that has stalled is replaced.
+		x.timer.Reset(stallGrace)
+	default:
 		x.letStream(breaker.Ignored)
-	case abandoned:
-		// The budget's slot stays taken until the handler returns: it is real load.
-		if x.queued.Load() {
-			x.tellBreakers(breaker.Ignored)
-		} else {
-			x.tellBreakers(breaker.Failure)
-		}
-		if x.observer != nil {
-			x.mu.Lock()
-			fallback := x.fallback
-			x.mu.Unlock()
-			x.observer.timedOut(fallback)
-		}
-		x.cancel(context.DeadlineExceeded)
 	}
 }
 
-// letStream frees all that a response of unknown length would hold, and leaves it
-// to end with its client.
+// abandon leaves the budget's slot taken until the handler returns, since it is real load.
+func (x *exchange) abandon(fallback http.Handler) {
+	if x.queued.Load() {
+		x.tellBreakers(breaker.Ignored)
+	} else {
+		x.tellBreakers(breaker.Failure)
+	}
+	if x.observer != nil {
+		x.observer.timedOut(fallback)
+	}
+	x.cancel(context.DeadlineExceeded)
+}
+
+// letStream frees all that a response of unknown length would hold, and leaves it to end with
+// its client.
 func (x *exchange) letStream(result breaker.Result) {
 	x.settle(result)
 	if x.observer != nil {
 		x.observer.streaming()
 	}
-	if !x.detached {
-		return
-	}
-	if client := x.request.Context(); IsReplay(client) {
-		x.cancel(context.Canceled)
-	} else {
+	switch client := x.request.Context(); {
+	case x.detached:
 		context.AfterFunc(client, func() { x.cancel(context.Canceled) })
+	case x.timed && x.observer != nil && IsReplay(client):
+		x.cancel(context.Canceled) // nobody is listening
 	}
 }
 
 // stopClock also waits for the timer, if it has beaten the handler's return.
 func (x *exchange) stopClock() {
 	if x.timed {
-		x.timer.Stop()
 		x.expiring.Lock()
 		defer x.expiring.Unlock()
+		x.timer.Stop()
 		x.cancel(context.Canceled)
 	}
 }

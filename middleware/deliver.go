@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"bytes"
 	"net/http"
 	"slices"
 	"strconv"
@@ -22,11 +21,7 @@ func (v *visit) deliverEntry(source Source, why Reason, fwd forward) {
 // it was not stored.
 func (v *visit) deliver(resp *response, e *cache.Entry, o Outcome, fwd forward) {
 	v.scope.report(v.Stats, o)
-	if v.scope.replay != nil {
-		v.w.WriteHeader(resp.status)
-		return
-	}
-	if e != nil && hotkey.Sample() {
+	if hotkey.Sample() && e != nil && v.scope.replay == nil {
 		v.observe(e.Name(), true)
 	}
 	h := headerWriter{header: v.w.Header()}
@@ -34,7 +29,7 @@ func (v *visit) deliver(resp *response, e *cache.Entry, o Outcome, fwd forward) 
 	// Compression outside would encode our gzip again, or leave our length wrong.
 	outerEncodes := h.hasOuter && (h.header["Content-Encoding"] != nil || httpcache.HasMember(h.header["Vary"], "Accept-Encoding"))
 	body := &resp.plain
-	if resp.gzipped.body != nil && v.traits&(httpcache.Gzip|httpcache.Ranged) == httpcache.Gzip && !outerEncodes {
+	if resp.gzipped.body != nil && v.traits&(httpcache.Gzip|httpcache.Ranged|httpcache.Precondition) == httpcache.Gzip && !outerEncodes {
 		body = &resp.gzipped
 	}
 	h.setStored(resp, resp.ownLines(body))
@@ -46,10 +41,11 @@ func (v *visit) deliver(resp *response, e *cache.Entry, o Outcome, fwd forward) 
 	if body.etag != "" {
 		h.set("Etag", body.etag)
 	}
-	switch {
-	case v.traits&(httpcache.Conditional|httpcache.Ranged) != 0 && resp.status == http.StatusOK:
-		serveConditional(v.w, v.r, resp, body.body)
+	conditional := v.traits&(httpcache.Conditional|httpcache.Ranged|httpcache.Precondition) != 0
+	if conditional && resp.status == http.StatusOK && serveConditional(v.w, v.r, resp, body.body) {
 		return
+	}
+	switch {
 	case outerEncodes:
 	case body.length != "":
 		h.set("Content-Length", body.length)
@@ -80,21 +76,15 @@ func (v *visit) setOwn(h *headerWriter, resp *response, e *cache.Entry, o Outcom
 	switch {
 	case o.Source == FromStale && v.user != "":
 		httpcache.Restrict(h.header, "private, no-cache")
-	case o.Source == FromStale && !h.restrictedAlready():
+	case o.Source == FromStale && !restricted(h.header):
 		httpcache.Restrict(h.header, "no-cache")
-	case o.Source != FromStale && resp.control != "" && !h.restrictedAlready():
+	case o.Source != FromStale && resp.control != "" && !restricted(h.header):
 		httpcache.Restrict(h.header, resp.control)
 	}
 	if resp.varyLine != "" {
 		h.add("Vary", resp.varyLine)
 	}
 	h.add("Cache-Status", cacheStatus(o, fwd, ttl))
-}
-
-// serveConditional answers validators and ranges, as RFC 9110, 13 and 14 lay down.
-func serveConditional(w http.ResponseWriter, r *http.Request, resp *response, body []byte) {
-	modified, _ := http.ParseTime(resp.line("Last-Modified")) // zero means unknown
-	http.ServeContent(w, r, "", modified, bytes.NewReader(body))
 }
 
 // A headerWriter gives each response its own copy of the lines, all in one allocation, so
@@ -164,12 +154,6 @@ func (h *headerWriter) add(name, line string) {
 		}
 	}
 	h.set(name, line)
-}
-
-// restrictedAlready reports whether outer middleware keeps the response from shared caches.
-func (h *headerWriter) restrictedAlready() bool {
-	control := httpcache.ParseControl(h.header["Cache-Control"])
-	return control.NoStore || control.Private
 }
 
 // digits holds the numbers below 100,000 in five places each, so that an Age of up to a

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 )
 
 // maxSurplus is how much a handler may write past an excerpt before it is told to stop.
@@ -14,7 +15,7 @@ const maxSurplus = 1 << 20
 
 var errExcerptSent = errors.New("snowshed: the client has all that it asked for")
 
-// An excerpt answers a client's validators or range from a response that passes by, when a
+// An excerpt answers a client's HEAD, validators or range from a response that passes by, when a
 // fill has asked for the whole and that turns out to be unfit or too large to store.
 type excerpt struct {
 	http.ResponseWriter
@@ -22,6 +23,14 @@ type excerpt struct {
 	// Once cut is set, only the bytes from offset start up to end are sent.
 	cut                bool
 	offset, start, end int64
+	done               atomic.Bool
+}
+
+// excerptSent reports whether the client has its whole answer, so that it no longer matters
+// if the handler aborts.
+func (x *exchange) excerptSent() bool {
+	e, ok := x.Unwrap().(*excerpt)
+	return ok && e.done.Load()
 }
 
 func (e *excerpt) Unwrap() http.ResponseWriter { return e.ResponseWriter }
@@ -29,6 +38,9 @@ func (e *excerpt) Unwrap() http.ResponseWriter { return e.ResponseWriter }
 func (e *excerpt) WriteHeader(status int) {
 	if status == http.StatusOK {
 		status = e.decide()
+	}
+	if status >= http.StatusOK && e.request.Method == http.MethodHead {
+		e.cut, e.start, e.end = true, 0, 0
 	}
 	e.ResponseWriter.WriteHeader(status)
 }
@@ -73,7 +85,7 @@ func (e *excerpt) Write(p []byte) (int, error) {
 		}
 	}
 	if e.offset > e.end+maxSurplus {
-		_ = http.NewResponseController(e.ResponseWriter).Flush() // the handler may abort the connection
+		e.done.Store(true)
 		return 0, errExcerptSent
 	}
 	return len(p), nil

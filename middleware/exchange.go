@@ -130,7 +130,7 @@ func (x *exchange) run(next http.Handler, r *http.Request) (setback Reason) {
 	crashed := true
 	defer func() {
 		// A panic that nothing can stand in for goes on up, with its stack intact.
-		if crashed && x.replaceable() {
+		if crashed && (x.replaceable() || x.excerptSent()) {
 			x.logPanic(recover())
 		}
 		setback = x.end(crashed)

@@ -95,7 +95,7 @@ func strippedPaths(path string) []string {
 func (rt *route) lookBehind(r *http.Request) *cache.Entry {
 	anonymous := &route{RouteConfig: rt.RouteConfig, cache: rt.cache, prefix: rt.prefix, filter: rt.filter}
 	anonymous.Scope = nil
-	m := &miss{visit: visit{route: anonymous, r: r, freshness: cache.Gone}}
+	m := &miss{visit: visit{route: anonymous, w: new(discardWriter), r: r, freshness: cache.Gone}}
 	if rt.Key != nil || m.inspect() != NoReason {
 		return nil
 	}
@@ -145,7 +145,7 @@ func roundSeconds(d time.Duration) float64 { return d.Round(time.Millisecond).Se
 func readableKey(name string) string {
 	site, rest, _ := strings.Cut(name, separator)
 	target, parts, hasParts := strings.Cut(rest, separator)
-	if !hasParts {
+	if target = strings.TrimSuffix(target, "?"); !hasParts {
 		return redact(site + target)
 	}
 	return redact(site+target) + " +" + cache.Address{Digest: digestOf([]byte(parts))}.String()[:8]

@@ -64,6 +64,10 @@ func (m *miss) fill(f *cache.Fill, mode fillMode) {
 	x := &fl.x
 	// Reached first only by a panic that goes on up.
 	defer fl.fail(ReasonPanic)
+	if mode == fillShared && m.identified && m.freshness == cache.Gone {
+		fl.mode = fillAlone
+		defer fl.releaseAfter(min(identifiedPatience, m.Timeout)).Stop()
+	}
 	if why := x.run(m.next, fl.begin()); why != NoReason {
 		fl.fail(why)
 		m.fallBack(fl.setback(why))
@@ -75,11 +79,12 @@ func (m *miss) fill(f *cache.Fill, mode fillMode) {
 	}
 	resp, e := fl.keep()
 	if resp == nil || x.Committed() {
+		fl.publish(e)
 		x.conclude(NoReason)
 		return
 	}
 	fwd := m.forward()
-	m.now = m.cache.store.Now()
+	m.w, m.now = &publisher{ResponseWriter: m.w, filler: fl, entry: e}, m.cache.store.Now()
 	m.deliver(resp, e, x.outcome, fwd)
 }
 
@@ -106,8 +111,10 @@ func (fl *filler) begin() *http.Request {
 	x.admission.Waiters = fl.f.Waiters
 	x.admission.Hot = fl.mode == passAlone && fl.cache.hot.Hot(fl.f.Key().Name)
 	x.Hold()
-	if x.detached = fl.mode == fillShared; x.detached {
-		r = x.limit(r, fl.f.Left())
+	if fl.mode == fillShared {
+		// A replay has no client to leave, and ends when the cache closes.
+		x.detached = fl.scope.replay == nil
+		r = x.limit(r, fl.Timeout)
 	} else {
 		r = x.derive(r)
 	}
@@ -124,8 +131,7 @@ func (fl *filler) askForWhole(r *http.Request) {
 	for _, name := range []string{"Accept-Encoding", "Range", "If-Range", "If-None-Match", "If-Modified-Since"} {
 		delete(r.Header, name)
 	}
-	// After a purge, a validator that is only good to the second proves nothing.
-	if fl.freshness != cache.Gone && !fl.entry.Softened() && responseOf(fl.entry).addValidators(r.Header) {
+	if fl.freshness != cache.Gone && fl.entry.Confirmable() && responseOf(fl.entry).addValidators(r.Header) {
 		fl.confirming = fl.entry
 	}
 }
@@ -140,7 +146,7 @@ func (fl *filler) plan(status int) (recorder.Plan, int) {
 		fl.giveUp(why)
 	}
 	switch {
-	case fl.candidate.confirmed != nil, why == NoReason && (fl.asksForLess() || fl.scope.replay != nil):
+	case fl.candidate.confirmed != nil, why == NoReason && fl.scope.replay != nil:
 		return recorder.Withhold, fl.MaxBytes
 	case why == NoReason:
 		return recorder.Record, fl.MaxBytes
@@ -148,96 +154,9 @@ func (fl *filler) plan(status int) (recorder.Plan, int) {
 	return recorder.Relay, 0
 }
 
-// asksForLess reports whether the client has validators or a range that the fill leaves out.
+// asksForLess reports whether the client wants less than the fill asks for.
 func (fl *filler) asksForLess() bool {
-	return fl.mode != passAlone && fl.traits&(httpcache.Conditional|httpcache.Ranged) != 0
-}
-
-// keep stores the response if it can be, and finishes the fill. It returns the response
-// if the client is to be answered from a copy, and the entry if there is one.
-func (fl *filler) keep() (*response, *cache.Entry) {
-	x, c := &fl.x, fl.candidate
-	if x.failed {
-		x.outcome.Reason = ReasonOriginError
-		fl.fail(ReasonOriginError)
-		return nil, nil
-	}
-	body, whole := x.Body()
-	if !whole || fl.incomplete(c, body) {
-		why := ReasonIncomplete
-		if !whole {
-			why = ReasonStream
-		}
-		x.outcome.Reason = cmp.Or(x.outcome.Reason, why)
-		fl.giveUp(why)
-		return nil, nil
-	}
-	if x.outcome.Reason == NoReason {
-		x.outcome.Reason = fl.applyWishes(c)
-	}
-	if x.outcome.Reason == NoReason {
-		e := fl.store(c, body)
-		fl.f.Finish(e, nil)
-		return responseOf(e), e
-	}
-	if fl.giveUp(x.outcome.Reason); c.confirmed != nil {
-		return c.unstored(body), nil
-	}
-	return nil, nil
-}
-
-// release sends the waiters off to ask for themselves. A definite answer also ends the
-// old entry, unless it was meant for one caller or never came from the handler.
-func (fl *filler) release(why Reason, definite bool) {
-	if fl.released.Swap(true) {
-		return
-	}
-	defer fl.f.Finish(nil, nil)
-	inner := fl.x.inner.Load()
-	switch {
-	case fl.forbidsStoring(), inner != nil && inner.Source >= FromFallback:
-	case why == ReasonIncomplete && fl.mode == passAlone:
-		// Only a fill that asks for the whole can tell whether it could be stored.
-		if !fl.x.HasTrailers() {
-			fl.cache.store.Evict(fl.markKey().Name)
-		}
-	case fl.identified || fl.freshness == cache.Gone:
-		fl.markUnshareable(fl.f, why)
-	case definite:
-		fl.f.Discard()
-		fl.markUnshareable(fl.f, why)
-	}
-}
-
-// fail sends the waiters down the ladder, unless the trouble may be this caller's own.
-func (fl *filler) fail(why Reason) {
-	personal := why == ReasonDegraded || fl.identified && (why == ReasonOriginError || why == ReasonPanic) ||
-		why == ReasonBudget && fl.scope.replay != nil
-	if personal {
-		fl.f.Finish(nil, nil)
-	} else {
-		fl.f.Finish(nil, fl.setback(why))
-	}
-}
-
-func (fl *filler) setback(why Reason) *setback {
-	return &setback{reason: why, retryAfter: fl.x.retryAfter, fallback: fl.x.fallback}
-}
-
-func (fl *filler) streaming() { fl.giveUp(ReasonStream) }
-
-// giveUp finishes a fill whose response won't be stored.
-func (fl *filler) giveUp(why Reason) {
-	if status := fl.x.Status(); httpcache.Failure(status) {
-		fl.fail(ReasonOriginError)
-	} else {
-		definite := httpcache.Definite(status) || status == 0 || fl.candidate != nil && fl.candidate.confirmed != nil
-		fl.release(why, definite && why != ReasonIncomplete)
-	}
-}
-
-func (fl *filler) timedOut(fallback http.Handler) {
-	fl.f.Finish(nil, &setback{reason: ReasonDeadline, fallback: fallback})
+	return fl.mode != passAlone && (fl.traits&(httpcache.Conditional|httpcache.Ranged) != 0 || fl.r.Method == http.MethodHead)
 }
 
 // sending labels a response that goes to the client as the handler wrote it.

@@ -257,3 +257,61 @@ func TestARefreshIsTheRequestThatItRefreshes(t *testing.T) {
 		get().want(t, 200, "a.example/itemqjsontrue true")
 	})
 }
+
+func TestABodyThatStallsUnseenGivesWayToTheStaleCopy(t *testing.T) {
+	for name, age := range map[string]time.Duration{"in a refresh": whenStale, "in a fill": whenLapsed} {
+		bubble(t, name, func(t *testing.T) {
+			s := newSite(t, inTurn(reply(200, "old"), func(w http.ResponseWriter, r *http.Request) {
+				io.WriteString(w, "<head>")
+				<-r.Context().Done()
+			}, reply(500, "broken")))
+			s.get("/")
+			time.Sleep(age)
+			s.get("/").want(t, 200, "old")
+			time.Sleep(2 * time.Minute)
+			s.get("/").want(t, 200, "old")
+		})
+	}
+}
+
+func TestABodyThatIsStillGrowingAtTheDeadlineIsNotCut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _, _ := guarded()
+		s := l.build(t, func(w http.ResponseWriter, r *http.Request) {
+			for range 100 {
+				patiently(300*time.Millisecond, reply(200, "row"))(w, r)
+			}
+		})
+		s.get("/").want(t, 200, strings.Repeat("row", 100)).wantStatusPart(t, "stream")
+	})
+}
+
+func TestIdentifiedCallersHaveNoDeadlineAndBarelyWaitForEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, began := newSite(t, patiently(time.Minute, echo("Authorization"))), time.Now()
+		for i, a := range crowd(5, func(i int) answer { return s.get("/report", "Authorization", strconv.Itoa(i)) })() {
+			a.want(t, 200, strconv.Itoa(i))
+		}
+		if took := time.Since(began); took > time.Minute+time.Second {
+			t.Errorf("took %v", took)
+		}
+	})
+}
+
+func TestCloseCancelsARefreshThatCanSetItsDeadlines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, inTurn(counting(), func(w http.ResponseWriter, r *http.Request) {
+			check(http.NewResponseController(w).SetWriteDeadline(time.Time{}))
+			<-r.Context().Done()
+		}))
+		s.get("/")
+		time.Sleep(whenStale)
+		s.get("/")
+		synctest.Wait()
+		began := time.Now()
+		if s.store.Close(); time.Since(began) > 0 {
+			t.Errorf("Close took %v", time.Since(began))
+		}
+		s.get("/").want(t, 200, "v1")
+	})
+}

@@ -59,6 +59,10 @@ func (h *cachedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	v.lookUp(name)
+	if v.traits&httpcache.Precondition != 0 && (v.freshness > cache.Stale || !responseOf(v.entry).madeETag) {
+		h.bypass(w, r, ReasonPrecondition)
+		return
+	}
 	if v.freshness <= cache.Stale && v.scope.replay == nil && v.serveCopy(name, FromLocal) {
 		return
 	}
@@ -134,38 +138,47 @@ func (m *miss) resolve() {
 		return
 	}
 	m.noteServer()
-	if m.freshness > cache.Stale && !m.mustAskAlone() && m.load() && m.scope.replay == nil && m.serveCopy([]byte(m.base.Name), FromRedis) {
-		return
+	m.lookForMark()
+	if m.freshness > cache.Stale && !m.mustAskAlone() {
+		m.load()
+		if m.freshness <= cache.Stale && m.scope.replay == nil && m.serveCopy([]byte(m.base.Name), FromRedis) {
+			return
+		}
 	}
-	for range maxRounds {
-		if m.mustAskAlone() {
-			break
-		}
-		if m.freshness <= cache.Aging {
-			m.deliverEntry(FromLocal, NoReason, "")
+	for round := 0; round < maxRounds && !m.mustAskAlone(); round++ {
+		if answered := m.leadOrJoin(); answered {
 			return
 		}
-		f, leads := m.cache.store.Join(m.current(), m.Timeout)
-		if leads && m.lead(f) || !leads && m.wait(f) {
-			return
-		}
+		m.lookForMark()
 	}
 	m.askAlone()
 }
 
-// load consults the tiers behind the local one, and reports whether it found an entry
-// that can serve.
-func (m *miss) load() bool {
+// leadOrJoin returns false if the request must go round again.
+func (m *miss) leadOrJoin() (answered bool) {
+	if m.freshness <= cache.Aging {
+		m.deliverEntry(FromLocal, NoReason, "")
+		return true
+	}
+	f, leads := m.cache.store.Join(m.current(), m.Timeout)
+	if leads {
+		return m.lead(f)
+	}
+	return m.wait(f)
+}
+
+// load consults the tiers behind the local one.
+func (m *miss) load() {
 	if m.consider(m.cache.store.Load(m.r.Context(), m.current(), decodeValue)) {
 		m.consider(m.cache.store.Load(m.r.Context(), m.current(), decodeValue))
 	}
-	return m.freshness <= cache.Stale
 }
 
 // lead fills the key, unless a second look finds that another leader, here or on
-// another instance, has just done so. It returns false if the request must go round again.
+// another instance, has just done so.
 func (m *miss) lead(f *cache.Fill) (answered bool) {
-	if m.lookAgain(); m.settled(f) {
+	m.lookAgain()
+	if m.settled(f) {
 		f.Finish(nil, nil)
 		return false
 	}
@@ -181,15 +194,16 @@ func (m *miss) lead(f *cache.Fill) (answered bool) {
 		m.fallBack(late)
 		return true
 	}
-	if m.consider(theirs); !m.settled(f) {
+	m.consider(theirs)
+	if !m.settled(f) {
 		m.fill(f, fillShared)
 		return true
 	}
 	f.Finish(theirs, nil)
-	if m.freshness > cache.Aging && !m.load() {
-		return false
+	if m.freshness > cache.Aging {
+		m.load() // theirs was an index of variants
 	}
-	return m.serveCopy([]byte(m.base.Name), FromRedis)
+	return m.freshness <= cache.Stale && m.scope.replay == nil && m.serveCopy([]byte(m.base.Name), FromRedis)
 }
 
 // settled reports whether what has been found makes f needless, or the wrong fill.
@@ -210,9 +224,8 @@ func (m *miss) wait(f *cache.Fill) (answered bool) {
 		return true
 	}
 	fwd := m.forward()
-	if m.lookAgain(); e != nil {
-		m.consider(e)
-	}
+	m.lookAgain()
+	m.consider(e)
 	if m.freshness > cache.Stale || m.freshness == cache.Stale && m.entry != e {
 		return false
 	}
@@ -236,19 +249,24 @@ func (m *miss) recheck() {
 // fallBack walks the ladder: a copy of any age that may still serve, then the fallback
 // handler, then a 503.
 func (m *miss) fallBack(s *setback) {
-	switch m.lookAgain(); {
+	m.lookAgain()
+	switch {
 	case m.freshness <= cache.Aging && m.scope.replay == nil:
 		m.deliverEntry(FromLocal, NoReason, "")
 	case m.freshness <= cache.Lapsed:
 		m.deliverEntry(FromStale, s.reason, "")
 	default:
-		x := new(exchange)
-		m.open(x, m.w, m.r)
-		x.fallback, x.retryAfter = s.fallback, s.retryAfter
-		if g, ok := m.next.(*gate); ok && s.fallback == nil && g.fallback != nil {
-			// The leader never reached the Degrade piece, or did not live to tell.
-			x.fallback = g.fallback()
-		}
-		x.conclude(s.reason)
+		m.standIn(s)
 	}
+}
+
+func (m *miss) standIn(s *setback) {
+	x := new(exchange)
+	m.open(x, m.w, m.r)
+	x.fallback, x.retryAfter = s.fallback, s.retryAfter
+	if g, ok := m.next.(*gate); ok && s.fallback == nil && g.fallback != nil {
+		// The leader never reached the Degrade piece, or did not live to tell.
+		x.fallback = g.fallback()
+	}
+	x.conclude(s.reason)
 }

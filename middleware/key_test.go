@@ -186,7 +186,7 @@ func TestWhatBypassesSaysWhy(t *testing.T) {
 	for want, requests := range map[string][]*http.Request{
 		"fwd=method":   {request("OPTIONS", "/"), request("GET", "/", "X-HTTP-Method-Override", "PUT"), request("GET", "/?_method=PUT")},
 		"stream":       {request("GET", "/", "Upgrade", "websocket"), request("GET", "/", "Accept", "text/event-stream")},
-		"precondition": {request("GET", "/", "If-Match", `"a"`)},
+		"precondition": {request("GET", "/cold", "If-Match", `"a"`), request("GET", "/", "Range", "items=0-1")},
 		"request-body": {withBody},
 	} {
 		for _, r := range requests {

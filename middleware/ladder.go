@@ -2,6 +2,8 @@ package middleware
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -39,7 +41,7 @@ func (x *exchange) conclude(setback Reason) {
 // standIn walks the ladder below the stale copy.
 func (x *exchange) standIn() Outcome {
 	o := x.outcome
-	if x.fallback == nil || IsReplay(x.request.Context()) {
+	if ctx := x.request.Context(); x.fallback == nil || IsReplay(ctx) || errors.Is(ctx.Err(), context.Canceled) {
 		o.Source = Refused
 		wait := max((x.retryAfter+time.Second-1)/time.Second, 1)
 		x.Unwrap().Header()["Retry-After"] = []string{strconv.Itoa(int(wait))}

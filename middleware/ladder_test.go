@@ -2,6 +2,7 @@ package middleware_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -314,7 +315,8 @@ func TestOutcomesAreTrackedAndCounted(t *testing.T) {
 		expect("GET", "/", middleware.FromStale, middleware.ReasonBreakerOpen)
 		expect("GET", "/cold", middleware.FromFallback, middleware.ReasonBreakerOpen)
 		expect("POST", "/", middleware.Refused, middleware.ReasonBreakerOpen)
-		if got := stats.Counts(); !slices.Equal(got, want) {
+		var got []middleware.Count
+		if check(json.Unmarshal(must(json.Marshal(stats.Counts())), &got)); !slices.Equal(got, want) {
 			t.Errorf("counted %v, want %v", got, want)
 		}
 	})

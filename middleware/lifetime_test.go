@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -167,5 +168,37 @@ func TestAPageWithoutItsFeatureIsShortLived(t *testing.T) {
 		check(reviews.Set(degrade.Setting{}))
 		time.Sleep(2 * time.Second)
 		s.get("/").want(t, 200, "degraded: false")
+	})
+}
+
+func TestNotModifiedRenewsNeitherADegradedPageNorOnePastItsEnd(t *testing.T) {
+	reviews := newSwitch(degrade.Config{Initial: degrade.Setting{Mode: degrade.On}})
+	for name, wish := range map[string]func(*http.Request){
+		"degraded": func(r *http.Request) { reviews.Degraded(r) },
+		"NotAfter": func(r *http.Request) { cache.NotAfter(r.Context(), time.Now().Add(time.Second)) },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			content := func(page string) http.HandlerFunc {
+				return func(w http.ResponseWriter, r *http.Request) {
+					http.ServeContent(w, r, "", time.Unix(1e8, 0), strings.NewReader(page))
+				}
+			}
+			s := newSite(t, inTurn(wishing(wish, content("before")), content("after")))
+			s.get("/")
+			time.Sleep(3 * time.Second)
+			s.get("/").want(t, 200, "after")
+		})
+	}
+}
+
+func TestAFailureUnderThePagesOwnLifetimeIsKeptBriefly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, inTurn(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Cache-Control", "max-age=3600")
+			w.WriteHeader(http.StatusInternalServerError)
+		}, counting()))
+		s.get("/")
+		time.Sleep(10 * time.Second)
+		s.get("/").want(t, 200, "v1")
 	})
 }

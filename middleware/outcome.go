@@ -3,6 +3,7 @@ package middleware
 import (
 	"context"
 	"fmt"
+	"slices"
 )
 
 // An Outcome says how a request was answered. The same value feeds the
@@ -48,6 +49,9 @@ func (s Source) String() string { return nameOf(sourceNames[:], s) }
 // MarshalText returns the source's name.
 func (s Source) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
+// UnmarshalText accepts a source's name.
+func (s *Source) UnmarshalText(text []byte) error { return setByName(s, sourceNames[:], text) }
+
 // A Reason says why an answer was not stored, or did not come from the handler.
 type Reason uint8
 
@@ -58,7 +62,7 @@ const (
 
 	ReasonMethod       // the method is not GET or HEAD, or is overridden
 	ReasonRequestBody  // a GET has a body
-	ReasonPrecondition // If-Match or If-Unmodified-Since
+	ReasonPrecondition // If-Match, If-Unmodified-Since or a range that is not of bytes
 	ReasonStream       // an upgrade, an event stream, or a body past the size or time limit
 	ReasonIdentified   // the request identifies its caller, and the response is not public
 	ReasonSetCookie    // the response sets a cookie or grants another credential
@@ -93,6 +97,18 @@ func (r Reason) String() string { return nameOf(reasonNames[:], r) }
 
 // MarshalText returns the reason's name.
 func (r Reason) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText accepts a reason's name.
+func (r *Reason) UnmarshalText(text []byte) error { return setByName(r, reasonNames[:], text) }
+
+func setByName[T ~uint8](value *T, names []string, name []byte) error {
+	i := slices.Index(names, string(name))
+	if i < 0 {
+		return fmt.Errorf("middleware: %q is no %T", name, *value)
+	}
+	*value = T(i)
+	return nil
+}
 
 func nameOf[T ~uint8](names []string, value T) string {
 	if int(value) >= len(names) {

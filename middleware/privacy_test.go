@@ -52,9 +52,10 @@ func TestIdentifyingFieldsShareNothing(t *testing.T) {
 		"X-Userid", "Remote-User", "X-Forwarded-User", "X-Tenant", "X-Scope-Orgid", "X-Account-Id", "X-Client-Cert",
 		"Ocp-Apim-Subscription-Key", "Cf-Access-Jwt-Assertion", "X-Amzn-Oidc-Identity", "X-Ms-Client-Principal", "X_user_id",
 		"X-Client-Id", "X-Consumer-Custom-Id", "Private-Token", "X-Hasura-Role", "X-Badge",
+		"X-Masterkey", "X-Groupid", "X-Profile-Id", "X-Client", "X-Pwd", "X-Shop-Domain",
 	} {
 		bubble(t, name, func(t *testing.T) {
-			s := withOptions(middleware.CacheOptions{IdentifyingHeaders: []string{"x-badge"}}).build(t, slowly(time.Second, echo(name)))
+			s := withOptions(middleware.CacheOptions{IdentifyingHeaders: []string{"x-badge"}}).build(t, slowly(time.Millisecond, echo(name)))
 			for range 2 {
 				s.get("/", name, "a").want(t, 200, "a").wantStatusPart(t, "detail=identified")
 				s.get("/", name, "b").want(t, 200, "b")
@@ -80,6 +81,7 @@ func TestOrdinaryFieldsIdentifyNobody(t *testing.T) {
 	for i, name := range []string{
 		"User-Agent", "Sec-Fetch-User", "X-Amz-User-Agent", "X-Request-Id", "Traceparent", "Cf-Ray", "X-Real-Ip", "Dnt", "Via",
 		"X-Amzn-Trace-Id", "Cloudfront-Viewer-Country", "X-Requested-With", "Keep-Alive", "Sec-Ch-Ua-Model", "X-Cdn-Secret",
+		"True-Client-Ip", "X-Client-Version", "X-B3-Traceid",
 	} {
 		s.get("/", name, strconv.Itoa(i)).want(t, 200, "v1")
 	}

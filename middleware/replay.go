@@ -50,6 +50,11 @@ func (w *discardWriter) WriteHeader(status int) {
 	}
 }
 
+// These are for [http.ResponseController], whose errors a handler may take for a failure.
+func (w *discardWriter) SetReadDeadline(time.Time) error  { return nil }
+func (w *discardWriter) SetWriteDeadline(time.Time) error { return nil }
+func (w *discardWriter) EnableFullDuplex() error          { return nil }
+
 // CloseNotify is for gin, which asserts that its writer has one.
 func (w *discardWriter) CloseNotify() <-chan bool { return nil }
 
@@ -137,12 +142,15 @@ func (m *miss) serveReplay() bool {
 	if p.fill == nil || p.prefix != m.prefix || p.arrived.Load() {
 		return false
 	}
+	m.freshness = cache.Gone
+	m.consider(p.stale)
 	// Outer middleware may have made another request of it this time.
-	if m.freshness = cache.Gone; p.name == m.base.Name && !m.consider(p.stale) && m.entry == p.stale {
-		p.arrived.Store(true)
+	p.arrived.Store(p.name == m.base.Name)
+	if p.name == m.base.Name && m.freshness != cache.Gone {
 		m.fill(p.fill, fillShared)
-	} else if p.name == m.base.Name && m.cache.store.Check(p.stale, m.now, 0) == cache.Gone {
-		p.arrived.Store(true) // purged on the way, so the next request fills it
+	} else {
+		// Or the entry was purged on the way, and the next request fills it.
+		m.standIn(&setback{reason: ReasonRefreshing})
 	}
 	return true
 }

@@ -115,6 +115,11 @@ func (c *candidate) unstored(body []byte) *response {
 // stored returns the candidate as a response for everybody.
 func (c *candidate) stored(body []byte, compress bool) *response {
 	httpcache.DropUnstored(c.Header)
+	if c.provisional {
+		// They would vouch for it as the full page, to us and to browsers.
+		delete(c.Header, "Etag")
+		delete(c.Header, "Last-Modified")
+	}
 	if _, typed := c.Header["Content-Type"]; !typed && c.contentType == "" && len(body) > 0 && len(c.Header["Content-Encoding"]) == 0 {
 		// net/http would sniff it, but not from compressed bytes.
 		c.contentType = http.DetectContentType(body)
@@ -148,6 +153,10 @@ func (c *candidate) compressible() bool {
 		if len(c.Header[name]) > 0 {
 			return false
 		}
+	}
+	// An API's clients send a strong ETag back in If-Match, where the weak form would fail.
+	if strings.HasPrefix(c.Header.Get("Etag"), `"`) && httpcache.Structured(c.contentType) {
+		return false
 	}
 	return !c.Control.NoTransform && httpcache.Compressible(c.contentType)
 }

@@ -65,6 +65,7 @@ func TestEveryBodyDecodesWithCompressionInsideOrOutside(t *testing.T) {
 				for _, step := range [][2]string{{"/a", "gzip"}, {"/a", ""}, {"/a", "gzip"}, {"/b", ""}, {"/b", "gzip"}, {"/b", ""}} {
 					s.get(step[0], "Accept-Encoding", step[1]).want(t, 200, page).wantHeader(t, "Content-Encoding", step[1])
 				}
+				s.get("/a", "Accept-Encoding", "gzip", "If-None-Match", `"other"`).want(t, 200, page)
 				s.wantCalls(2)
 			})
 		}
@@ -297,4 +298,21 @@ func TestACrawlerOfMissingIdsPushesNothingOut(t *testing.T) {
 	if usage := s.store.Usage(); found.Load() != 500 || usage.Bytes > usage.MaxBytes {
 		t.Errorf("%d fills of 500 products, and %+v", found.Load(), usage)
 	}
+}
+
+func TestTheETagsThatClientsGetWorkInIfMatch(t *testing.T) {
+	document := strings.Repeat("0123456789", 500)
+	api := newSite(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Etag", `"v1"`)
+		io.WriteString(w, document)
+	})
+	api.get("/", "Accept-Encoding", "gzip").wantHeader(t, "Etag", `"v1"`)
+
+	files := newSite(t, func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(document))
+	})
+	etag := files.get("/").header.Get("Etag")
+	files.get("/", "If-Match", etag, "Range", "bytes=1-2").want(t, 206, "12")
+	files.get("/", "If-Match", `"other"`).want(t, 412, "")
 }

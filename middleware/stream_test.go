@@ -65,7 +65,7 @@ func TestAStreamArrivesAtOnceHoldsNothingAndIsNeverCut(t *testing.T) {
 				}
 			})
 			ctx, leave := context.WithCancel(t.Context())
-			began, events := time.Now(), bufio.NewScanner(openStream(s, request("GET", "/").WithContext(ctx)))
+			began, events := time.Now(), bufio.NewScanner(openStream(s, request("GET", "/", "Range", "bytes=0-").WithContext(ctx)))
 			for i := range 3 {
 				if !events.Scan() || time.Since(began) != time.Duration(i)*time.Hour {
 					t.Fatalf("event %d: after %v, %v", i, time.Since(began), events.Err())
@@ -105,6 +105,22 @@ func TestAChunkedPageFromAReverseProxyIsStored(t *testing.T) {
 		t.Errorf("the first client got %q", page)
 	}
 	s.get(server.URL+"/").want(t, 200, "head\ntail").wantStatusPart(t, "hit")
+}
+
+func TestARangeOfALargeProxiedBodyEndsCleanly(t *testing.T) {
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "video.mp4", time.Time{}, strings.NewReader(strings.Repeat("0123456789", 1<<20)))
+	}))
+	defer origin.Close()
+	server := httptest.NewUnstartedServer(newSite(t, httputil.NewSingleHostReverseProxy(must(url.Parse(origin.URL))).ServeHTTP))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	r := must(http.NewRequest(http.MethodGet, server.URL, nil))
+	r.Header.Set("Range", "bytes=2-4")
+	if body := fetch(t, server.Client(), r); body != "234" {
+		t.Errorf("got %.20q", body)
+	}
 }
 
 func TestASlowWriteFinishesAndKeepsItsAnswer(t *testing.T) {

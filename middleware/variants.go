@@ -97,24 +97,31 @@ func (m *miss) variantKey(vary []string, variant *digest) cache.Key {
 	return key
 }
 
-// store puts a response in the cache, behind an index if it varies.
-func (fl *filler) store(c *candidate, body []byte) *cache.Entry {
+func (fl *filler) newEntry(c *candidate, body []byte) *cache.Entry {
 	resp := c.stored(body, !fl.NoGzip)
 	resp.perUser = fl.user != ""
-	if len(c.vary) == 0 {
-		return fl.f.Store(fl.base, resp, c.lifetime, c.tags)
+	if len(c.vary) > 0 {
+		resp.variant = digestOf(fl.appendFields(nil, c.vary))
 	}
-	resp.variant = digestOf(fl.appendFields(nil, c.vary))
+	return fl.f.NewEntry(fl.variantKey(c.vary, &resp.variant), resp, c.lifetime, c.tags)
+}
+
+// store puts a response in the cache, behind an index if it varies.
+func (fl *filler) store(e *cache.Entry) {
+	resp := responseOf(e)
+	if len(resp.vary) == 0 {
+		fl.f.Store(e)
+		return
+	}
 	index, lifetime := fl.indexFor(resp)
 	store := fl.f.Store
 	if oldest, full := index.add(resp.variant); full {
-		fl.cache.store.Evict(fl.variantKey(c.vary, &oldest).Name)
+		fl.cache.store.Evict(fl.variantKey(resp.vary, &oldest).Name)
 		store = fl.f.StoreLocal
 	}
-	e := store(fl.variantKey(c.vary, &resp.variant), resp, c.lifetime, c.tags)
 	lifetime.Fresh = max(lifetime.Fresh, e.Remaining(fl.cache.store.Now()))
-	store(fl.base, index, lifetime, nil)
-	return e
+	store(e)
+	store(fl.f.NewEntry(fl.base, index, lifetime, nil))
 }
 
 // indexFor returns the index that resp belongs in, and what is left of its lifetime.

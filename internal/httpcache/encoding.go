@@ -2,8 +2,8 @@ package httpcache
 
 import "strings"
 
-// AcceptsGzip reports whether an Accept-Encoding field allows gzip (RFC 9110, 12.5.3).
-func AcceptsGzip(lines []string) bool {
+// acceptsGzip reports whether an Accept-Encoding field allows gzip (RFC 9110, 12.5.3).
+func acceptsGzip(lines []string) bool {
 	if len(lines) > 0 && (lines[0] == "gzip" || strings.HasPrefix(lines[0], "gzip,")) {
 		return true // what every browser sends
 	}
@@ -34,6 +34,12 @@ func Compressible(contentType string) bool {
 		}
 	}
 	return strings.HasPrefix(media, "text/")
+}
+
+// Structured reports whether content of this type is an API's data.
+func Structured(contentType string) bool {
+	media := mediaType(contentType)
+	return strings.HasPrefix(media, "application/") && (strings.HasSuffix(media, "json") || strings.HasSuffix(media, "xml"))
 }
 
 // Endless reports whether content of this type is a stream of events.

@@ -60,8 +60,8 @@ func Freshen(stored, notModified http.Header) {
 // Vary returns the sorted, canonical names of the request fields that select a
 // response, and false if it varies on more than fields. Accept-Encoding is left
 // out, since a fill never sends it.
-func Vary(header http.Header) (names []string, ok bool) {
-	for member := range Members(header["Vary"]) {
+func Vary(lines []string) (names []string, ok bool) {
+	for member := range Members(lines) {
 		if member == "*" {
 			return nil, false
 		}

@@ -8,8 +8,11 @@ import (
 	"github.com/snowshed/snowshed/internal/expiry"
 )
 
-// maxHeuristic bounds the freshness that is guessed from Last-Modified.
-const maxHeuristic = time.Minute
+const (
+	// maxHeuristic bounds the freshness that is guessed from Last-Modified.
+	maxHeuristic  = time.Minute
+	maxFailureTTL = 10 * time.Second
+)
 
 // A Response is the status and the header fields that a handler produced.
 type Response struct {
@@ -48,6 +51,10 @@ func (r Response) Lifetime(rule expiry.Rule, wishes expiry.Wishes, now time.Time
 	if c.MustRevalidate || c.NoCache || r.Status >= http.StatusInternalServerError {
 		l.WhileRefreshing, l.OnFailure = 0, 0
 	}
+	if r.Status >= http.StatusInternalServerError {
+		// The lifetime was often set for the page, before the handler failed.
+		l.Fresh = min(l.Fresh, maxFailureTTL)
+	}
 	if c.NoCache {
 		l.Fresh = 0
 	}
@@ -70,7 +77,7 @@ func (r Response) baseLifetime(rule expiry.Rule, wishes expiry.Wishes, now time.
 	if rule.TTL == 0 {
 		rule.TTL, rule.Jitter, rule.WhileRefreshing = r.heuristicFreshness(now), -1, -1
 	}
-	if NotFound(r.Status) && rule.TTL > 0 {
+	if notFound(r.Status) && rule.TTL > 0 {
 		return rule.NotFound(), true
 	}
 	return rule.Lifetime(), rule.TTL > 0 || r.Control.NoCache

@@ -110,7 +110,7 @@ func FuzzResponseFields(f *testing.F) {
 				t.Fatalf("%v is capped as %q", h, capped)
 			}
 		}
-		if names, ok := httpcache.Vary(h); ok && (!slices.IsSorted(names) || slices.Contains(names, "*")) {
+		if names, ok := httpcache.Vary(h["Vary"]); ok && (!slices.IsSorted(names) || slices.Contains(names, "*")) {
 			t.Fatalf("%q gives %q", vary, names)
 		}
 	})
@@ -132,7 +132,7 @@ func FuzzRequestFields(f *testing.F) {
 		if httpcache.Inspect(http.Header{name + "-Token": {value}}, nil)&httpcache.Identified == 0 && !strings.ContainsAny(name, "sS") {
 			t.Fatalf("%s-Token identifies nobody", name)
 		}
-		if httpcache.AcceptsGzip([]string{value}) && !strings.ContainsAny(value, "*zZ") {
+		if httpcache.Inspect(header("Accept-Encoding", value), nil) == httpcache.Gzip && !strings.ContainsAny(value, "*zZ") {
 			t.Fatalf("%q allows gzip", value)
 		}
 		if key := httpcache.AppendForwarded(nil, []string{value + ";host=evil"}); !strings.Contains(string(key), "host=evil") {

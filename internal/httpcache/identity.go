@@ -9,19 +9,22 @@ var (
 	// Stems match anywhere in a name, so they cover plurals and run-on words.
 	credentialStems = []string{
 		"auth", "token", "secret", "passw", "session", "cookie", "jwt", "bearer", "credential", "signature",
-		"cert", "csrf", "xsrf", "oidc", "saml", "assertion", "hmac", "dpop", "apikey", "accesskey", "appkey", "ticket",
+		"cert", "csrf", "xsrf", "oidc", "saml", "assertion", "hmac", "dpop", "apikey", "ticket",
 	}
 	callerStems = []string{
 		"user", "tenant", "account", "customer", "organi", "workspace", "principal", "identity", "email", "login",
 		"member", "subject", "consumer", "subscri", "permission", "entitlement", "impersonat", "behalf", "company",
 		"project", "merchant", "partner", "employee", "visitor", "caller", "licen",
-		"clientid", "clientdn", "deviceid", "appid", "applicationid", "orgid", "shopid", "storeid", "teamid", "cartid",
+		"clientdn",
 	}
 	// Words are too short to match inside other words.
 	callerWords = []string{
 		"key", "keys", "sid", "sess", "uid", "sub", "dn", "upn", "org", "otp", "pass", "pin", "sig", "sso", "role", "roles",
 		"group", "groups", "team", "scope", "scopes", "claim", "claims", "actor", "admin", "mail", "owner", "realm", "sudo",
+		"pwd", "sign", "access", "shop", "profile",
 	}
+	// Endings match at the end of a name only: X-Client-Ip and X-App-Version identify nobody.
+	callerEndings = []string{"key", "client", "clientid", "deviceid", "appid", "applicationid", "storeid", "cartid"}
 )
 
 // Identifies reports whether a name, of a request field or a query parameter, says
@@ -33,7 +36,12 @@ func Identifies(name string) bool {
 		return false
 	}
 	return containsAny(joined, credentialStems) || containsAny(joined, callerStems) ||
-		slices.ContainsFunc(words, func(word string) bool { return slices.Contains(callerWords, word) })
+		slices.ContainsFunc(words, isCallerWord) ||
+		slices.ContainsFunc(callerEndings, func(ending string) bool { return strings.HasSuffix(joined, ending) })
+}
+
+func isCallerWord(word string) bool {
+	return slices.Contains(callerWords, word) || slices.Contains(callerWords, strings.TrimSuffix(word, "id"))
 }
 
 // Grants reports whether the name of a response field says that it hands its

@@ -20,8 +20,10 @@ const (
 	Gzip
 	// Conditional means a validator that a cache can answer by itself.
 	Conditional
+	// Ranged means a range of bytes, and OtherRange one in a unit that only the origin knows.
 	Ranged
-	// Precondition means a condition that only the origin can judge (RFC 9111, 4.3.2).
+	OtherRange
+	// Precondition means a condition for whoever made the validator (RFC 9111, 4.3.2).
 	Precondition
 	// Streaming means an upgrade or an event stream.
 	Streaming
@@ -51,12 +53,18 @@ func Inspect(header http.Header, harmless []string) Traits {
 			"Sec-Fetch-Dest", "Sec-Fetch-Mode", "Sec-Fetch-Site", "Sec-Fetch-User", "Sec-Ch-Ua", "Sec-Ch-Ua-Mobile",
 			"Sec-Ch-Ua-Platform", "Upgrade-Insecure-Requests", "X-Forwarded-For", "X-Request-Id":
 		case "Accept-Encoding":
-			if AcceptsGzip(lines) {
+			if acceptsGzip(lines) {
 				traits |= Gzip
 			}
 		case "Accept":
 			if len(lines) > 0 && strings.HasPrefix(lines[0], "text/event-stream") {
 				traits |= Streaming
+			}
+		case "Range":
+			if len(lines) == 1 && strings.HasPrefix(lines[0], "bytes=") {
+				traits |= Ranged
+			} else {
+				traits |= OtherRange
 			}
 		case "Upgrade":
 			// Some clients offer h2c with every request, and servers ignore it.
@@ -111,8 +119,6 @@ func traitOf(name string) Traits {
 		return HasCookie
 	case name == "If-None-Match", name == "If-Modified-Since":
 		return Conditional
-	case name == "Range":
-		return Ranged
 	case name == "If-Match", name == "If-Unmodified-Since":
 		return Precondition
 	case slices.Contains(overrideFields, canonical):

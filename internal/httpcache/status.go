@@ -2,9 +2,9 @@ package httpcache
 
 import "net/http"
 
-// Complete reports whether a response with this status stands for the resource,
+// complete reports whether a response with this status stands for the resource,
 // rather than for a range of it, a condition or the connection.
-func Complete(status int) bool {
+func complete(status int) bool {
 	switch status {
 	case http.StatusPartialContent, http.StatusNotModified, http.StatusPreconditionFailed,
 		http.StatusRequestedRangeNotSatisfiable:
@@ -21,7 +21,7 @@ func (r Response) StorableStatus() bool {
 		http.StatusNetworkAuthenticationRequired:
 		return false
 	}
-	return Complete(r.Status) && (!r.Control.MustUnderstand || http.StatusText(r.Status) != "")
+	return complete(r.Status) && (!r.Control.MustUnderstand || http.StatusText(r.Status) != "")
 }
 
 func storedByDefault(status int) bool {
@@ -30,11 +30,11 @@ func storedByDefault(status int) bool {
 		http.StatusMovedPermanently, http.StatusPermanentRedirect:
 		return true
 	}
-	return NotFound(status)
+	return notFound(status)
 }
 
-// NotFound reports whether the status says that the resource does not exist.
-func NotFound(status int) bool {
+// notFound reports whether the status says that the resource does not exist.
+func notFound(status int) bool {
 	return status == http.StatusNotFound || status == http.StatusGone
 }
 
@@ -51,7 +51,7 @@ func Definite(status int) bool {
 	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusUnavailableForLegalReasons:
 		return true
 	}
-	return Complete(status) && status < 400 || NotFound(status)
+	return complete(status) && status < 400 || notFound(status)
 }
 
 // Safe reports whether a method leaves the resource as it was (RFC 9110, 9.2.1).

@@ -43,15 +43,6 @@ type Listener interface {
 	Sending(status int, header http.Header)
 }
 
-// The phases are what a timer on another goroutine may see and change.
-const (
-	silent int32 = iota
-	speaking
-	overdue
-	abandoned
-	ended
-)
-
 // A Recorder is an [http.ResponseWriter]. Until Hold is called it only notes the status.
 type Recorder struct {
 	client   http.ResponseWriter
@@ -60,14 +51,16 @@ type Recorder struct {
 	// committed means that the client has the header; streaming, that writes go straight to it.
 	committed, streaming bool
 	plan                 Plan
-	phase                atomic.Int32
+	// phase and late are shared with a timer.
+	phase atomic.Int32
+	late  atomic.Bool
 
-	// live is the handler's own header while holding, and final is what it was at
-	// WriteHeader. The client's stays as outer middleware left it.
-	live, final http.Header
-	limit       int
-	body        []byte
-	pump        *pump
+	// live is the handler's own header while holding. It was outer when holding began, and
+	// final at WriteHeader. The client's is left alone until then.
+	outer, live, final http.Header
+	limit              int
+	body               []byte
+	pump               *pump
 }
 
 // Reset readies a Recorder that has never held a response for another client.
@@ -84,6 +77,9 @@ func (r *Recorder) Hold() {
 	for name, lines := range r.client.Header() {
 		r.live[name] = slices.Clip(lines)
 	}
+	if len(r.live) > 0 {
+		r.outer = maps.Clone(r.live)
+	}
 }
 
 // Holding reports whether Hold has been called.
@@ -97,7 +93,7 @@ func (r *Recorder) Committed() bool { return r.committed }
 
 // Body returns the body, and whether that is all of it.
 func (r *Recorder) Body() (body []byte, whole bool) {
-	return r.body, !r.streaming && r.plan != Discard && r.phase.Load() != overdue
+	return r.body, !r.streaming && r.plan != Discard && !r.late.Load()
 }
 
 // Unwrap returns the client's writer, for [http.ResponseController].
@@ -127,7 +123,7 @@ func (r *Recorder) WriteHeader(status int) {
 		if r.plan, r.limit = r.listener.Plan(status); r.plan == Relay {
 			r.limit = relayLimit
 		}
-		if status == http.StatusSwitchingProtocols && r.speak() {
+		if status == http.StatusSwitchingProtocols && r.enter(held) {
 			_ = r.stream() // there is no body to fail on
 		}
 	}
@@ -143,11 +139,11 @@ func (r *Recorder) Write(p []byte) (int, error) {
 		return r.client.Write(p)
 	case r.plan == Discard:
 		return len(p), nil
-	case !r.speak():
+	case !r.enter(held):
 		return 0, http.ErrHandlerTimeout
 	case r.status == http.StatusNoContent || r.status == http.StatusNotModified:
 		return 0, http.ErrBodyNotAllowed
-	case len(r.body)+len(p) <= r.limit && r.phase.Load() != overdue:
+	case len(r.body)+len(p) <= r.limit && !r.late.Load():
 		r.body = append(r.body, p...)
 		return len(p), nil
 	}
@@ -169,15 +165,14 @@ func (r *Recorder) FlushError() error {
 	case r.streaming:
 	case r.plan == Discard:
 		return nil
-	case !r.speak():
+	case !r.enter(held):
 		return http.ErrHandlerTimeout
-	case r.plan == Relay || r.phase.Load() == overdue:
+	case r.plan == Relay || r.late.Load():
 		if err := r.stream(); err != nil {
 			return err
 		}
 	case r.plan == Record:
-		r.forward()
-		return nil
+		return r.forward()
 	default:
 		return nil
 	}
@@ -186,7 +181,7 @@ func (r *Recorder) FlushError() error {
 
 // Hijack implements [http.Hijacker].
 func (r *Recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	if !r.streaming && !r.speak() {
+	if !r.streaming && !r.enter(held) {
 		return nil, nil, http.ErrHandlerTimeout
 	}
 	if !r.streaming && r.status != 0 {
@@ -200,31 +195,4 @@ func (r *Recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		r.listener.Streaming()
 	}
 	return conn, rw, err
-}
-
-// speak notes that the body has begun, and reports false if it is too late.
-func (r *Recorder) speak() bool {
-	phase := r.phase.Load()
-	if phase == silent {
-		return r.phase.CompareAndSwap(silent, speaking)
-	}
-	return phase != abandoned
-}
-
-// Expire tells the Recorder, from any goroutine, that the handler's time is up. A
-// response whose body has not begun is abandoned, and later writes fail. One whose
-// body has begun is never cut: it becomes a stream. After End, both are false.
-func (r *Recorder) Expire() (isAbandoned, isStream bool) {
-	if r.phase.CompareAndSwap(silent, abandoned) {
-		return true, false
-	}
-	return false, r.phase.CompareAndSwap(speaking, overdue)
-}
-
-// End notes that the handler has returned, and reports whether it was abandoned.
-func (r *Recorder) End() (isAbandoned bool) {
-	if r.live == nil {
-		return false
-	}
-	return !r.phase.CompareAndSwap(speaking, ended) && !r.phase.CompareAndSwap(silent, ended) && r.phase.Load() == abandoned
 }

@@ -13,21 +13,26 @@ func (r *Recorder) inform(status int) {
 		return
 	}
 	header := r.client.Header()
-	outer := maps.Clone(header)
-	replace(header, r.live)
+	before := maps.Clone(header)
+	r.apply(r.live)
+	// This key makes HTTP/2 copy the header, which it may still be reading when we go on.
+	header["Transfer-Encoding"] = nil
 	r.client.WriteHeader(status)
-	replace(header, outer)
+	restore := func(name string) {
+		if delete(header, name); before[name] != nil {
+			header[name] = before[name]
+		}
+	}
+	restore("Transfer-Encoding")
+	for c := range r.changes(r.live) {
+		restore(c.name)
+	}
 }
 
-func replace(header, with http.Header) {
-	clear(header)
-	maps.Copy(header, with)
-}
-
-// Adopt gives the client's writer the handler's header, and sends nothing.
-func (r *Recorder) Adopt() {
+// adopt gives the client's writer the handler's header, and sends nothing.
+func (r *Recorder) adopt() {
 	if r.live != nil {
-		replace(r.client.Header(), r.Final())
+		r.apply(r.Final())
 		r.listener.Sending(r.status, r.client.Header())
 	}
 }
@@ -35,22 +40,29 @@ func (r *Recorder) Adopt() {
 func (r *Recorder) commit() {
 	if !r.committed {
 		r.committed = true
-		r.Adopt()
+		r.adopt()
 		r.client.WriteHeader(r.status)
 	}
 }
 
 // forward sends what has been recorded so far, without waiting for the client.
-func (r *Recorder) forward() {
+func (r *Recorder) forward() error {
 	if r.pump == nil {
+		if !r.enter(public) {
+			return http.ErrHandlerTimeout
+		}
 		r.commit()
 		r.pump = &pump{client: r.client}
 	}
 	r.pump.push(r.body)
+	return nil
 }
 
 // stream gives up holding, and sends what was held.
 func (r *Recorder) stream() error {
+	if !r.enter(public) {
+		return http.ErrHandlerTimeout
+	}
 	r.listener.Streaming()
 	r.streaming = true
 	return r.drain()
@@ -80,7 +92,7 @@ func (r *Recorder) Send() {
 	switch {
 	case r.live == nil:
 	case r.status == 0:
-		r.Adopt()
+		r.adopt()
 	default:
 		_ = r.drain() // the client has left
 		for name, lines := range r.live {
