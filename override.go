@@ -109,14 +109,26 @@ func (s *Shield) complete(d *decree) error {
 	switch o := d.Override; {
 	case o.Budget != nil:
 		return s.completeCaps(o)
-	case o.Switch == nil:
-	case *o.Switch == degrade.Setting{} && !s.isRelease(o.Name):
-		d.Override = nil // plain auto is how the switch was configured
-	case o.Switch.Ramp.Over > 0 && o.Switch.Ramp.Start.IsZero():
-		o.Switch = new(*o.Switch)
-		o.Switch.Ramp.Start, o.Switch.Ramp.From = d.Time, s.switches.Get(o.Name).Share()
+	case o.Switch != nil:
+		s.completeSwitch(d)
 	}
 	return nil
+}
+
+func (s *Shield) completeSwitch(d *decree) {
+	o, setting := d.Override, *d.Override.Switch
+	o.Switch = &setting
+	if setting.Ramp.Over > 0 && setting.Ramp.Start.IsZero() {
+		setting.Ramp.Start, setting.Ramp.From = d.Time, s.switches.Get(o.Name).Share()
+	}
+	// Plain auto is how all but a release are configured, so getting there ends the override.
+	switch end := setting.Ramp.Start.Add(setting.Ramp.Over); {
+	case setting.Mode != degrade.Auto || setting.Share > 0 || s.isRelease(o.Name):
+	case setting.Ramp.Over == 0:
+		d.Override = nil
+	case o.Expires.IsZero() || o.Expires.After(end):
+		o.Expires = end
+	}
 }
 
 func (s *Shield) completeCaps(o *admin.Override) error {

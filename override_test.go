@@ -213,6 +213,21 @@ func TestOverridesExpireOnTimeUnlessReplaced(t *testing.T) {
 	})
 }
 
+func TestARampBackToAutoEndsItsOverride(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newConsoleNode(t, snowshed.Config{}).withRoute()
+		n.override(admin.Instance, consoleOverrides[0], admin.Override{Name: "product", Switch: &degrade.Setting{Ramp: degrade.Ramp{Over: 4 * time.Minute}}})
+		time.Sleep(time.Minute)
+		if share := n.Status().Switches[0].Share; share != 0.75 {
+			t.Errorf("a quarter of the way, the share is %v", share)
+		}
+		time.Sleep(4 * time.Minute)
+		if overrides := n.Status().Overrides; len(overrides) > 0 {
+			t.Errorf("still in force: %v", overrides)
+		}
+	})
+}
+
 func TestAResetReachesRunningInstancesButNotLaterOnes(t *testing.T) {
 	server := redistest.Start(t)
 	a, running := newConsoleNode(t, snowshed.Config{Redis: server.Client()}), newConsoleNode(t, snowshed.Config{Redis: server.Client()})

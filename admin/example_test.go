@@ -27,7 +27,7 @@ func ExampleNew() {
 	mux := http.NewServeMux()
 	mux.Handle("/admin/", console)
 
-	w, r := httptest.NewRecorder(), httptest.NewRequest("PUT", "/admin/degrade/reviews", strings.NewReader(`{"mode":"on"}`))
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPut, "/admin/degrade/reviews", strings.NewReader(`{"mode":"on"}`))
 	r.Header.Set("Authorization", "Bearer a long random token")
 	mux.ServeHTTP(w, r)
 	fmt.Println(w.Code, shield.Status().Findings()[0].Problem)

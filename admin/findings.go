@@ -18,7 +18,10 @@ type Finding struct {
 	Response string `json:"response"`
 }
 
-const ladder = "Cached and stale copies still serve. Other requests get the fallback, or a 503."
+const (
+	ladder   = "Cached and stale copies still serve. Other requests get the fallback, or a 503."
+	slowCall = 250 * time.Millisecond
+)
 
 // Findings returns what is out of the ordinary, the urgent first.
 func (s Status) Findings() []Finding {
@@ -74,7 +77,8 @@ func (b BreakerStatus) findings(alike int) []Finding {
 }
 
 func (d DependencyStatus) findings() (findings []Finding) {
-	if b := d.Budget; b.Queued > 0 {
+	// A short queue for a fast origin is only a burst.
+	if b := d.Budget; b.Queued > b.Limit || b.Queued > 0 && b.Latency >= slowCall {
 		findings = append(findings, Finding{
 			true,
 			fmt.Sprintf("Budget %q is spent: %d calls in flight and %d waiting, at %v a call.", d.Name, b.InFlight, b.Queued, b.Latency.Round(time.Millisecond)),

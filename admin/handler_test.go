@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/snowshed/snowshed/admin"
+	"github.com/snowshed/snowshed/budget"
 )
 
 func TestOverridesAndPurgesChangeWhatClientsGet(t *testing.T) {
@@ -173,6 +174,19 @@ func TestStatusSaysInWordsWhatIsWrong(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("findings are %q, want %q", got, want)
+	}
+}
+
+func TestOnlyALongOrSlowQueueIsAFinding(t *testing.T) {
+	for load, want := range map[budget.Status]int{
+		{Limit: 10, Queued: 3, Latency: time.Millisecond}:  0,
+		{Limit: 10, Queued: 30, Latency: time.Millisecond}: 1,
+		{Limit: 10, Queued: 3, Latency: time.Second}:       1,
+		{Limit: 10, Latency: time.Second}:                  0,
+	} {
+		if got := (admin.Status{Dependencies: []admin.DependencyStatus{{Budget: load}}}).Findings(); len(got) != want {
+			t.Errorf("%+v: findings %v, want %d", load, got, want)
+		}
 	}
 }
 
