@@ -42,7 +42,9 @@ type fleet struct {
 	config snowshed.Config
 	// products and articles are the policies of the two routes.
 	products, articles snowshed.Policy
-	instances          []*instance
+	// rootless instances refresh on a client's request, not in the background.
+	rootless  bool
+	instances []*instance
 }
 
 // newFleet gives Redis a long deadline, so that a busy machine is no outage.
@@ -75,7 +77,10 @@ func dial(t *testing.T, s source) redis.UniversalClient {
 func (f *fleet) start(client redis.UniversalClient) *instance {
 	f.t.Helper()
 	mux, config := http.NewServeMux(), f.config
-	config.Redis, config.Root = client, mux
+	config.Redis = client
+	if !f.rootless {
+		config.Root = mux
+	}
 	shield, err := snowshed.New(config)
 	if err != nil {
 		f.t.Fatal(err)
