@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -20,6 +21,8 @@ import (
 	"github.com/snowshed/snowshed/quota"
 	"github.com/snowshed/snowshed/redisstore"
 )
+
+const closeWait = 5 * time.Second
 
 // A Shield protects the routes of one service. It is safe for concurrent use.
 type Shield struct {
@@ -118,13 +121,14 @@ func (s *Shield) fleet() quota.Fleet {
 }
 
 // Close ends the Shield's goroutines, after sending Redis what is queued for it. Requests
-// that are still under way get their answers.
+// that are still under way get their answers. It cancels refreshes and warm-ups, and waits a few
+// seconds at most for a handler that ignores that.
 func (s *Shield) Close() error {
 	s.mu.Lock()
 	s.stop()
 	s.mu.Unlock()
 	s.book.close()
-	s.tasks.Wait()
+	s.awaitTasks()
 	if s.store != nil {
 		s.store.Close()
 	}
@@ -133,6 +137,19 @@ func (s *Shield) Close() error {
 		errs = append(errs, store.Close())
 	}
 	return errors.Join(errs...)
+}
+
+// awaitTasks gives up on a warm-up that is stuck in a handler which ignores its context.
+func (s *Shield) awaitTasks() {
+	done := make(chan struct{})
+	go func() {
+		s.tasks.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(closeWait):
+	}
 }
 
 // Cache returns the chain of tiers, for a [cache.Source] of plain data.

@@ -107,7 +107,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // Report returns the progress of the latest round.
 func (j *WarmJob) Report() middleware.WarmReport { return *j.report.Load() }
 
-// Cancel stops the warm-up. Fills that have begun still finish.
+// Cancel stops the warm-up, and cancels its fills.
 func (j *WarmJob) Cancel() { j.cancel() }
 
 // Done is closed when the first round has ended.

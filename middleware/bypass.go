@@ -11,24 +11,31 @@ import (
 // A bypass is a request that the cache neither answers nor stores.
 type bypass struct {
 	*route
-	x exchange
+	x   exchange
+	why Reason
 }
 
 func (h *cachedHandler) bypass(w http.ResponseWriter, r *http.Request, why Reason) {
-	b := &bypass{route: h.route}
+	b := &bypass{route: h.route, why: why}
 	x := &b.x
 	b.open(x, w, r)
 	x.observer, x.outcome.Reason = b, why
 	x.Hold()
 	setback := x.run(h.next, x.derive(r))
-	if setback == NoReason && !x.failed {
+	if x.failed {
+		x.outcome.Reason = ReasonOriginError
+	} else if setback == NoReason {
 		b.invalidate()
 	}
 	x.conclude(setback)
 }
 
-func (*bypass) plan(int) (recorder.Plan, int) { return recorder.Relay, 0 }
-func (*bypass) timedOut(http.Handler)         {}
+func (b *bypass) plan(status int) (recorder.Plan, int) {
+	b.x.outcome.Reason = failureOr(status, b.why)
+	return recorder.Relay, 0
+}
+
+func (*bypass) timedOut(http.Handler) {}
 
 // streaming invalidates early, since the client may act on the header before the handler
 // returns. Writes have no deadline, so they get here on the handler's goroutine.
@@ -36,7 +43,7 @@ func (b *bypass) streaming() { b.invalidate() }
 
 func (b *bypass) sending(_ int, header http.Header) {
 	fwd := forwardBypass
-	if b.x.outcome.Reason == ReasonMethod {
+	if b.why == ReasonMethod {
 		fwd = forwardMethod
 	}
 	b.label(header, cacheStatus(b.x.outcome, fwd, 0))

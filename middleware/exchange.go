@@ -132,6 +132,8 @@ func (x *exchange) run(next http.Handler, r *http.Request) (setback Reason) {
 		// A panic that nothing can stand in for goes on up, with its stack intact.
 		if crashed && (x.replaceable() || x.excerptSent()) {
 			x.logPanic(recover())
+		} else if crashed {
+			scopeOf(x.request.Context()).report(x.stats, Outcome{Route: x.outcome.Route, Reason: ReasonPanic})
 		}
 		setback = x.end(crashed)
 	}()

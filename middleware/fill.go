@@ -142,7 +142,7 @@ func (fl *filler) plan(status int) (recorder.Plan, int) {
 	fl.candidate = fl.newCandidate(status)
 	why := fl.judge(fl.candidate)
 	if why != NoReason {
-		fl.x.outcome.Reason = why
+		fl.x.outcome.Reason = failureOr(status, why)
 		fl.giveUp(why)
 	}
 	switch {

@@ -185,8 +185,7 @@ func (m *miss) lead(f *cache.Fill) (answered bool) {
 	theirs, err := f.Claim(m.r.Context(), decodeValue, m.freshness != cache.Stale)
 	if errors.Is(err, cache.ErrClaimed) {
 		f.Finish(nil, nil)
-		m.fallBack(&setback{reason: ReasonRefreshing})
-		return true
+		return m.serveMeanwhile()
 	}
 	if err != nil {
 		late := &setback{reason: ReasonDeadline}
@@ -215,8 +214,7 @@ func (m *miss) settled(f *cache.Fill) bool {
 // if that result is not for this request.
 func (m *miss) wait(f *cache.Fill) (answered bool) {
 	if m.freshness == cache.Stale {
-		m.fallBack(&setback{reason: ReasonRefreshing})
-		return true
+		return m.serveMeanwhile()
 	}
 	e, err := f.Wait(m.r.Context())
 	if err != nil {
@@ -230,6 +228,17 @@ func (m *miss) wait(f *cache.Fill) (answered bool) {
 		return false
 	}
 	m.deliverEntry(FromFill, NoReason, fwd)
+	return true
+}
+
+// serveMeanwhile delivers the stale copy while another request refreshes it, unless it has
+// just been purged or has lapsed.
+func (m *miss) serveMeanwhile() (answered bool) {
+	m.recheck()
+	if m.freshness != cache.Stale {
+		return false
+	}
+	m.deliverEntry(FromStale, ReasonRefreshing, "")
 	return true
 }
 

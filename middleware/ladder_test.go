@@ -292,6 +292,18 @@ func TestAShareOfClientsIsDivertedAndStaysSo(t *testing.T) {
 	})
 }
 
+func TestAFailureThatReachesItsClientIsCounted(t *testing.T) {
+	var stats middleware.Stats
+	s := layout{route: middleware.RouteConfig{Stats: &stats}}.build(t, inTurn(func(http.ResponseWriter, *http.Request) { panic("boom") }, reply(500, "")))
+	s.get("/")
+	s.get("/")
+	ask(s, request("POST", "/"))
+	want := []middleware.Count{{Reason: middleware.ReasonOriginError, Requests: 2}, {Reason: middleware.ReasonPanic, Requests: 1}}
+	if got := stats.Counts(); !slices.Equal(got, want) {
+		t.Errorf("counted %v, want %v", got, want)
+	}
+}
+
 func TestOutcomesAreTrackedAndCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var stats middleware.Stats

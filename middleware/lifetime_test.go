@@ -52,14 +52,14 @@ func TestStaleServingKeepsToTheHandlersLimits(t *testing.T) {
 	}{
 		{"", whenStale, "stale-refreshing"},
 		{"", 11 * time.Minute, "stale-origin-error"},
-		{"", 12 * time.Minute, "detail=status"},
-		{"must-revalidate", whenStale, "detail=status"},
+		{"", 12 * time.Minute, "detail=origin-error"},
+		{"must-revalidate", whenStale, "detail=origin-error"},
 		{"max-age=10", 11 * time.Second, "stale-origin-error"},
 		{"max-age=10, stale-while-revalidate=10", 11 * time.Second, "stale-refreshing"},
-		{"max-age=10, stale-if-error=10", 21 * time.Second, "detail=status"},
-		{"max-age=10, must-revalidate, stale-if-error=60", 11 * time.Second, "detail=status"},
-		{"max-age=10, proxy-revalidate", 11 * time.Second, "detail=status"},
-		{"s-maxage=10", 11 * time.Second, "detail=status"},
+		{"max-age=10, stale-if-error=10", 21 * time.Second, "detail=origin-error"},
+		{"max-age=10, must-revalidate, stale-if-error=60", 11 * time.Second, "detail=origin-error"},
+		{"max-age=10, proxy-revalidate", 11 * time.Second, "detail=origin-error"},
+		{"s-maxage=10", 11 * time.Second, "detail=origin-error"},
 		{"s-maxage=10, stale-if-error=60", 11 * time.Second, "stale-origin-error"},
 	} {
 		bubble(t, c.control+" after "+c.after.String(), func(t *testing.T) {

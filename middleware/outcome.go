@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/snowshed/snowshed/internal/httpcache"
 )
 
 // An Outcome says how a request was answered. The same value feeds the
@@ -100,6 +102,14 @@ func (r Reason) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
 // UnmarshalText accepts a reason's name.
 func (r *Reason) UnmarshalText(text []byte) error { return setByName(r, reasonNames[:], text) }
+
+// failureOr lets the handler's failure outrank any other reason, so that it shows in the counters.
+func failureOr(status int, why Reason) Reason {
+	if httpcache.Failure(status) {
+		return ReasonOriginError
+	}
+	return why
+}
 
 func setByName[T ~uint8](value *T, names []string, name []byte) error {
 	i := slices.Index(names, string(name))
