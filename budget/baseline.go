@@ -65,7 +65,7 @@ func (b *baseline) measure(x float64, probe int, window, spread float64) {
 	b.probed = b.probed.plus(average{x, 1})
 	b.average = b.earlier.plus(b.probed)
 	if !b.free {
-		b.mean = min(b.mean, b.earlier.mean+0.05+0.15*spread)
+		b.mean = min(b.mean, b.earlier.mean+riseMargin.at(spread))
 	}
 }
 

@@ -24,6 +24,24 @@ const (
 	jumpRun = 3
 )
 
+// A margin is a difference between latencies that widens with a route's spread.
+type margin struct{ least, perSpread float64 }
+
+// The margins were chosen on the origins of TestAgainstTheBestFixedLimit. Run it after changing one.
+var (
+	// Over the baseline.
+	idleMargin   = margin{0.12, 0}     // no sign of queueing
+	targetMargin = margin{0.26, 0.125} // a little queueing proves that the origin is busy, and more adds nothing
+	riseMargin   = margin{0.05, 0.15}  // what one probe may add
+	shiftMargin  = margin{0.8, 1.5}    // more than other instances would put up with
+
+	// Over the recent latency.
+	baselineMargin = margin{0.02, 0.75} // the highest credible baseline
+	outlierMargin  = margin{0.25, 2.5}
+)
+
+func (m margin) at(spread float64) float64 { return m.least + m.perSpread*spread }
+
 // latencies tracks one route. It works in logarithms, whose mean a long tail doesn't drag about, so
 // a difference of 0.25 is a ratio of about 1.3.
 type latencies struct {
@@ -52,11 +70,11 @@ func (l *latencies) window() float64 {
 }
 
 // idle reports that the origin shows no sign of queueing.
-func (l *latencies) idle() bool { return l.recent-l.baseline.mean < 0.12 }
+func (l *latencies) idle() bool { return l.recent-l.baseline.mean < idleMargin.at(l.spread) }
 
-// target is the latency to aim for: a little queueing proves that the origin is busy, and more adds
-// nothing. It is higher for a noisy route, since too high costs a little speed but too low starves it.
-func (l *latencies) target() float64 { return l.baseline.mean + 0.26 + l.spread/8 }
+// target is the latency to aim for. It is higher for a noisy route, since too high costs an origin a
+// little speed, but too low starves it.
+func (l *latencies) target() float64 { return l.baseline.mean + targetMargin.at(l.spread) }
 
 func (l *latencies) observe(latency time.Duration, t ticket) {
 	l.track(logOf(latency))
@@ -70,7 +88,7 @@ func (l *latencies) observe(latency time.Duration, t ticket) {
 	case l.baseline.forming(t.ordinal, l.window()):
 		l.baseline.form(l.last, t.load)
 	case l.calls > 2*l.window():
-		l.baseline.lower(l.recent + 0.02 + 0.75*l.spread)
+		l.baseline.lower(l.recent + baselineMargin.at(l.spread))
 	}
 	l.watchSqueeze(t.load)
 }
@@ -87,7 +105,7 @@ func (l *latencies) track(x float64) {
 
 // followJump spares the averages a slow climb, during which the limit would be steered blind.
 func (l *latencies) followJump(x float64) {
-	if x < l.recent+0.25+2.5*l.spread {
+	if x < l.recent+outlierMargin.at(l.spread) {
 		l.outliers = 0
 	} else if l.outliers++; l.outliers >= jumpRun {
 		l.recent, l.calls = x, min(l.calls, spreadWindow/4)
@@ -103,7 +121,7 @@ func (l *latencies) watchSqueeze(load float64) {
 	}
 	switch l.squeeze.add(l.last, load); {
 	case !l.squeeze.futile(l.window()):
-	case l.squeeze.light.mean-l.baseline.mean > 0.35+2*l.spread:
+	case l.squeeze.light.mean-l.baseline.mean > shiftMargin.at(l.spread):
 		l.baseline.replace(l.squeeze.light)
 		l.squeeze = squeeze{}
 	default:
