@@ -11,7 +11,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 

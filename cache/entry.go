@@ -2,6 +2,7 @@ package cache
 
 import (
 	"crypto/sha256"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +23,8 @@ type Key struct {
 }
 
 func (k Key) address() Address {
-	digest := sha256.Sum256([]byte(k.Name))
+	var buffer [128]byte
+	digest := sha256.Sum256(append(buffer[:0], k.Name...))
 	return Address{Subject: uint64(subjectLabel(k.Subject)), Digest: [16]byte(digest[:16])}
 }
 
@@ -70,18 +72,21 @@ type Entry struct {
 	retryAt atomic.Int64
 	labels  []ledger.Label
 	tags    []string
+	// labelRoom holds the labels of an entry with few tags.
+	labelRoom [5]ledger.Label
 }
 
 // subjectIndex is where an entry's labels hold its subject.
 const subjectIndex = 2
 
 func newEntry(key Key, value Value, tags []string) *Entry {
-	labels := make([]ledger.Label, 0, subjectIndex+1+len(tags))
-	labels = append(labels, ledger.Everything, groupLabel(key.Group), subjectLabel(key.Subject))
+	e := &Entry{name: key.Name, value: value, tags: tags}
+	e.labels = slices.Grow(e.labelRoom[:0], subjectIndex+1+len(tags))
+	e.labels = append(e.labels, ledger.Everything, groupLabel(key.Group), subjectLabel(key.Subject))
 	for _, tag := range tags {
-		labels = append(labels, tagLabel(tag))
+		e.labels = append(e.labels, tagLabel(tag))
 	}
-	return &Entry{name: key.Name, value: value, labels: labels, tags: tags}
+	return e
 }
 
 // setLifetime fixes the entry's instants. Its age counts from when the fill

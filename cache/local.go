@@ -13,7 +13,7 @@ import (
 const (
 	// entryOverhead covers the Entry itself, otter's node, bucket and sketch, and
 	// the count of its subject.
-	entryOverhead = 320
+	entryOverhead = 352
 	// negativeShare is the part of the local tier that negative entries may take.
 	negativeShare = 16
 	// A read from the front goes to otter's eviction policy one time in readSampling.

@@ -26,7 +26,7 @@ func (a Address) String() string { return hex.EncodeToString(a.Digest[:]) }
 // the cache checks integrity, expiry and purges on every read.
 type Tier interface {
 	// Get returns the bytes at an address, or nil if there are none. It gives
-	// up within a short deadline of its own. The caller does not change the bytes.
+	// up within a short deadline of its own. The bytes must never change afterwards.
 	Get(ctx context.Context, at Address) ([]byte, error)
 	// Set stores value for ttl. It does not block, and may drop the write.
 	Set(at Address, value []byte, ttl time.Duration)

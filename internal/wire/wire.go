@@ -1,7 +1,10 @@
 // Package wire reads and writes the length-prefixed fields of stored entries.
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"unsafe"
+)
 
 // AppendString appends s behind its length.
 func AppendString[S string | []byte](b []byte, s S) []byte {
@@ -24,7 +27,7 @@ type Reader struct {
 	broken bool
 }
 
-// NewReader returns a Reader of b.
+// NewReader returns a Reader of b, which must never change: what is read points into it.
 func NewReader(b []byte) Reader { return Reader{rest: b} }
 
 // Uint reads an unsigned varint.
@@ -58,7 +61,10 @@ func (r *Reader) Bytes() []byte {
 }
 
 // Text reads what AppendString wrote.
-func (r *Reader) Text() string { return string(r.Bytes()) }
+func (r *Reader) Text() string {
+	b := r.Bytes()
+	return unsafe.String(unsafe.SliceData(b), len(b))
+}
 
 // Strings reads what AppendStrings wrote.
 func (r *Reader) Strings() []string {
