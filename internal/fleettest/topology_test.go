@@ -25,6 +25,7 @@ func TestAStandbyGetsWritesAndPurgesAndTakesOver(t *testing.T) {
 	f.write(purged)
 	a.purge(tag(purged))
 
+	b.catchUp()
 	primary.Kill()
 	a.catchUp()
 	f.config.Standby = standby.Client()
@@ -33,7 +34,9 @@ func TestAStandbyGetsWritesAndPurgesAndTakesOver(t *testing.T) {
 	newcomer.expect(kept, 0, fromRedis)
 	newcomer.expect(purged, 1, fromHandler)
 	b.catchUp()
-	b.expect(purged, 1, fromRedis)
+	b.expect(purged, 1, anywhere) // it can't tell that the newcomer's entry follows the primary's purge
+	newcomer.expect(article(1), 0, fromHandler)
+	b.expect(article(1), 0, fromRedis)
 
 	f.write(kept)
 	b.purge(tag(kept))
