@@ -30,8 +30,10 @@ func TestLinkCutsFreezesAndHeals(t *testing.T) {
 	}
 
 	link.Cut()
-	if answers() || answers() {
-		t.Error("an old or a new connection works while the link is cut")
+	for _, connection := range []string{"the old", "a new"} {
+		if answers() {
+			t.Errorf("%s connection works while the link is cut", connection)
+		}
 	}
 	link.Heal()
 	redistest.Eventually(t, "Redis answers after a cut", answers)

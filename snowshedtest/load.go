@@ -108,9 +108,9 @@ func (r *run) await(ctx context.Context, elapsed time.Duration) bool {
 }
 
 func (r *run) send(ctx context.Context) {
-	var sent time.Duration
+	var sent int64
 	for key := range r.Keys {
-		due := sent * time.Second / time.Duration(r.Rate)
+		due := time.Duration(sent * int64(time.Second) / int64(r.Rate))
 		if due >= r.Duration || !r.await(ctx, due) {
 			return
 		}
