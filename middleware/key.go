@@ -16,7 +16,7 @@ const (
 	// separator can't occur in a route's name, a host or a request target.
 	separator = "\x00"
 	// keyBuffer holds most keys without allocating.
-	keyBuffer = 320
+	keyBuffer = 256
 	// maxKey is the length past which a key is replaced by its digest.
 	maxKey = 512
 )
