@@ -42,7 +42,7 @@ func main() {
 func parse(args []string, usage io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("drill", flag.ContinueOnError)
 	flags.SetOutput(usage)
-	flags.StringVar(&o.drills, "drills", drillNames(), "the drills to run")
+	flags.StringVar(&o.drills, "drills", drillNames(), "the drills to run; none just shows what -keep holds")
 	flags.StringVar(&o.stacks, "stacks", "plain,peers,snowshed", "the stacks to run them on; fixed-N is Snowshed with a fixed limit of N on each instance")
 	flags.IntVar(&o.rate, "rate", 20_000, "requests a second")
 	flags.IntVar(&o.keys, "keys", 100_000, "number of keys")

@@ -64,11 +64,17 @@ func (all results) byDrill() iter.Seq2[drill, results] {
 	return func(yield func(drill, results) bool) {
 		for _, d := range drills() {
 			own := slices.DeleteFunc(slices.Clone(all), func(r result) bool { return r.Drill != d.name })
+			slices.SortStableFunc(own, func(a, b result) int { return rank(a.Stack) - rank(b.Stack) })
 			if len(own) > 0 && !yield(d, own) {
 				return
 			}
 		}
 	}
+}
+
+// rank keeps the stacks in one order however they were run, with any fixed limits first.
+func rank(stack string) int {
+	return slices.Index([]string{plainTitle, peersTitle, snowshedTitle}, stack)
 }
 
 func (all results) writeTable(out io.Writer) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"runtime"
 	"strings"
@@ -30,8 +31,8 @@ type trial struct {
 }
 
 func (o options) trials() (trials []*trial, err error) {
-	for drillName := range strings.SplitSeq(o.drills, ",") {
-		for stackName := range strings.SplitSeq(o.stacks, ",") {
+	for drillName := range commaSeparated(o.drills) {
+		for stackName := range commaSeparated(o.stacks) {
 			t := &trial{options: o}
 			if t.drill, err = findDrill(drillName); err != nil {
 				return nil, err
@@ -43,6 +44,10 @@ func (o options) trials() (trials []*trial, err error) {
 		}
 	}
 	return trials, nil
+}
+
+func commaSeparated(list string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' })
 }
 
 func (t *trial) run(ctx context.Context, startRedis redisStarter) (report snowshedtest.Report, err error) {
