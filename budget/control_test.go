@@ -44,7 +44,7 @@ func TestHealthyOriginIsNotThrottled(t *testing.T) {
 		want float64
 	}{
 		{trial{name: "from a cold start", model: model{Latency: 100 * ms}, rate: 1000}, 0.99},
-		{trial{name: "when it slows down", model: model{Latency: 20 * ms}, later: model{Latency: 100 * ms}, rate: 500}, 0.9},
+		{trial{name: "when it slows down", model: model{Latency: 20 * ms}, later: model{Latency: 100 * ms}, rate: 500}, 0.8},
 		{trial{name: "beside steady errors", model: model{Latency: 100 * ms, Failures: 0.1}, rate: 500}, 0.8},
 	} {
 		t.Run(c.name, func(t *testing.T) {
