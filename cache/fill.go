@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -78,8 +79,8 @@ func (f *Fill) Waiters() int { return int(f.waiters.Load()) }
 
 func (f *Fill) left() time.Duration { return time.Duration(f.deadline - f.c.Now()) }
 
-// Claim makes this the only fill of its key in the fleet, and returns any better
-// entry that another instance has stored meanwhile. While another instance is
+// Claim makes this the only fill of its key in the fleet, and returns the best
+// entry that there is by then, if any. While another instance is
 // filling, it waits until the fill's deadline or, without wait, returns
 // [ErrClaimed]. Without Redis it succeeds at once.
 func (f *Fill) Claim(ctx context.Context, decode Decoder, wait bool) (*Entry, error) {
@@ -94,7 +95,8 @@ func (f *Fill) Claim(ctx context.Context, decode Decoder, wait bool) (*Entry, er
 		switch {
 		case err == nil:
 			f.hold(release)
-			return f.c.promote(f.key, at, latest, decode), nil
+			// Another caller may have promoted the same entry during the wait.
+			return cmp.Or(f.c.promote(f.key, at, latest, decode), f.c.local.get(f.key.Name)), nil
 		case errors.Is(err, ErrClaimed):
 			return nil, err
 		case ctx.Err() != nil:

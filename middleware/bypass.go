@@ -21,7 +21,7 @@ func (h *cachedHandler) bypass(w http.ResponseWriter, r *http.Request, why Reaso
 	b.open(x, w, r)
 	x.observer, x.outcome.Reason = b, why
 	x.Hold()
-	setback := x.run(h.next, x.derive(r))
+	setback := x.run(h.next, x, x.derive(r))
 	if x.failed {
 		x.outcome.Reason = ReasonOriginError
 	} else if setback == NoReason {

@@ -51,9 +51,12 @@ type extras struct {
 	logger   *slog.Logger
 	outcome  Outcome
 	// admission is what the cache knows that a budget should.
-	admission  budget.Request
-	hasStale   bool
-	retryAfter time.Duration
+	admission budget.Request
+	hasStale  bool
+	// cachedFailure means a 5xx that the handler has asked to be stored. That shields its URL, and
+	// is no reason to take the route's others down. The budget still counts it.
+	cachedFailure bool
+	retryAfter    time.Duration
 
 	timer   *time.Timer
 	expires time.Time
@@ -124,9 +127,9 @@ func (x *exchange) isRead() bool {
 	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && !httpcache.Overridden(r)
 }
 
-// run calls the pieces inside and the handler. It returns why their response can't
-// be sent, in which case the caller must walk the ladder.
-func (x *exchange) run(next http.Handler, r *http.Request) (setback Reason) {
+// run calls the pieces inside and the handler, with a writer that leads to x. It returns
+// why their response can't be sent, in which case the caller must walk the ladder.
+func (x *exchange) run(next http.Handler, w http.ResponseWriter, r *http.Request) (setback Reason) {
 	crashed := true
 	defer func() {
 		// A panic that nothing can stand in for goes on up, with its stack intact.
@@ -137,7 +140,7 @@ func (x *exchange) run(next http.Handler, r *http.Request) (setback Reason) {
 		}
 		setback = x.end(crashed)
 	}()
-	next.ServeHTTP(x, r)
+	next.ServeHTTP(w, r)
 	crashed = false
 	return NoReason
 }

@@ -68,14 +68,10 @@ func (m *miss) fill(f *cache.Fill, mode fillMode) {
 		fl.mode = fillAlone
 		defer fl.releaseAfter(min(identifiedPatience, m.Timeout)).Stop()
 	}
-	if why := x.run(m.next, fl.begin()); why != NoReason {
+	if why := x.run(m.next, x, fl.begin()); why != NoReason {
 		fl.fail(why)
 		m.fallBack(fl.setback(why))
 		return
-	}
-	if x.Status() == 0 && !x.failed {
-		// A handler that writes nothing means an empty 200.
-		fl.plan(http.StatusOK)
 	}
 	resp, e := fl.keep()
 	if resp == nil || x.Committed() {
@@ -141,7 +137,9 @@ func (fl *filler) askForWhole(r *http.Request) {
 func (fl *filler) plan(status int) (recorder.Plan, int) {
 	fl.candidate = fl.newCandidate(status)
 	why := fl.judge(fl.candidate)
-	if why != NoReason {
+	if why == NoReason && httpcache.Failure(status) {
+		fl.x.cachedFailure = true
+	} else if why != NoReason {
 		fl.x.outcome.Reason = failureOr(status, why)
 		fl.giveUp(why)
 	}

@@ -31,7 +31,8 @@ func (fl *filler) keep() (*response, *cache.Entry) {
 		fl.giveUp(ReasonStream)
 		x.outcome.Reason = cmp.Or(x.outcome.Reason, ReasonStream)
 		return nil, nil
-	case fl.incomplete(c, body):
+	case c == nil || fl.incomplete(c, body):
+		// A handler that writes nothing may have left its error to the router.
 		fl.giveUp(ReasonIncomplete)
 		x.outcome.Reason = cmp.Or(x.outcome.Reason, ReasonIncomplete)
 		return nil, nil
@@ -91,7 +92,7 @@ func (fl *filler) giveUp(why Reason) {
 	case fl.x.Late() && fl.x.hasStale:
 		fl.fail(ReasonDeadline)
 	default:
-		definite := httpcache.Definite(status) || status == 0 || fl.candidate != nil && fl.candidate.confirmed != nil
+		definite := httpcache.Definite(status) || fl.candidate != nil && fl.candidate.confirmed != nil
 		fl.release(why, definite && why != ReasonIncomplete)
 	}
 }

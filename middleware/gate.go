@@ -1,6 +1,8 @@
 package middleware
 
 import (
+	"bufio"
+	"net"
 	"net/http"
 	"sync"
 )
@@ -29,15 +31,28 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	x, _ := exchanges.Get().(*exchange)
 	x.open(w, r)
-	setback := x.run(g, r)
-	if setback == NoReason && x.derived == nil && !x.Holding() {
-		// Nothing was held or handed out, so nothing can still refer to x.
-		x.request, x.failed, x.breakerPermits.all = nil, false, nil
-		x.Reset(nil, nil)
-		exchanges.Put(x)
+	lent := &loan{x}
+	if setback := x.run(g, lent, r); setback != NoReason || x.derived != nil || x.Holding() {
+		x.conclude(setback)
 		return
 	}
-	x.conclude(setback)
+	// Nothing was held, and only the loan was handed out.
+	lent.ResponseWriter = w
+	x.request, x.failed, x.breakerPermits.all = nil, false, nil
+	x.Reset(nil, nil)
+	exchanges.Put(x)
+}
+
+// A loan stands for an exchange that may be reused, and afterwards for its client. Some
+// routers, such as echo, keep a handler's writer and write its error there after we return.
+type loan struct{ http.ResponseWriter }
+
+func (l *loan) Unwrap() http.ResponseWriter { return l.ResponseWriter }
+func (l *loan) Flush()                      { _ = l.FlushError() }
+func (l *loan) FlushError() error           { return http.NewResponseController(l.ResponseWriter).Flush() }
+
+func (l *loan) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return http.NewResponseController(l.ResponseWriter).Hijack()
 }
 
 func (x *exchange) refuse(why Reason) *http.Request {

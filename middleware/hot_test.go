@@ -19,6 +19,7 @@ func TestAHotKeyNeverMissesAmidAScan(t *testing.T) {
 			if r.URL.Path == "/hot" {
 				time.Sleep(50 * time.Millisecond)
 			}
+			w.WriteHeader(http.StatusOK)
 		})
 		s.get("/hot")
 		for i := range 5000 {

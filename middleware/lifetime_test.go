@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/snowshed/snowshed/breaker"
 	"github.com/snowshed/snowshed/cache"
 	"github.com/snowshed/snowshed/degrade"
 	"github.com/snowshed/snowshed/middleware"
@@ -191,14 +192,18 @@ func TestNotModifiedRenewsNeitherADegradedPageNorOnePastItsEnd(t *testing.T) {
 	}
 }
 
-func TestAFailureUnderThePagesOwnLifetimeIsKeptBriefly(t *testing.T) {
+func TestAFailureUnderThePagesOwnLifetimeIsKeptBrieflyAndOpensNoBreaker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, inTurn(func(w http.ResponseWriter, _ *http.Request) {
+		b := must(breaker.New(breaker.Config{}))
+		s := layout{route: minute, inside: []piece{middleware.Breaker(b)}}.build(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Cache-Control", "max-age=3600")
 			w.WriteHeader(http.StatusInternalServerError)
-		}, counting()))
-		s.get("/")
+		})
+		s.getMany(20)
+		s.getMany(20)
+		s.wantCalls(20)
 		time.Sleep(10 * time.Second)
-		s.get("/").want(t, 200, "v1")
+		s.getMany(20)
+		s.wantCalls(40)
 	})
 }

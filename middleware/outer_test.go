@@ -51,6 +51,7 @@ func TestACookieSetThroughAnOuterWriterArrivesAndIsNotShared(t *testing.T) {
 		if outer.Header().Add("Set-Cookie", "outer=1"); r.Method == http.MethodPost {
 			w.Header().Add("Set-Cookie", "inner=1")
 		}
+		w.WriteHeader(http.StatusOK)
 	})
 	ask(s, request("POST", "/")).wantHeader(t, "Set-Cookie", "outer=1, inner=1")
 	s.get("/").wantHeader(t, "Set-Cookie", "outer=1")
@@ -128,4 +129,27 @@ func TestARefreshThatFindsItsEntryPurgedLeavesNothingInAnOuterCache(t *testing.T
 		synctest.Wait()
 		s.get("/").want(t, 200, "v2")
 	})
+}
+
+// echo's own WrapMiddleware does this with a handler's error.
+func TestARouterMayWriteToTheHandlersWriterAfterWeReturn(t *testing.T) {
+	l, _, b := guarded()
+	for name, protect := range map[string]func(http.HandlerFunc) http.Handler{
+		"a breaker":       func(h http.HandlerFunc) http.Handler { return middleware.Breaker(b)(h) },
+		"the whole stack": func(h http.HandlerFunc) http.Handler { return l.build(t, h) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var kept http.ResponseWriter
+			protected := protect(func(w http.ResponseWriter, _ *http.Request) { kept = w })
+			router := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				protected.ServeHTTP(w, r)
+				mine := kept
+				ask(protected, request("GET", "/another-client"))
+				http.Error(mine, "no such product", http.StatusNotFound)
+			})
+			for _, method := range []string{"GET", "GET", "POST"} {
+				ask(router, request(method, "/")).want(t, 404, "no such product\n")
+			}
+		})
+	}
 }

@@ -68,7 +68,11 @@ func (x *exchange) unlock() {
 
 // settle returns the permits that are still held.
 func (x *exchange) settle(result breaker.Result) {
-	x.tellBreakers(result)
+	if x.cachedFailure {
+		x.tellBreakers(breaker.Ignored)
+	} else {
+		x.tellBreakers(result)
+	}
 	if x.Holding() {
 		for _, permit := range take(x, &x.budgetPermits) {
 			permit.Release(budgetResults[result])

@@ -109,7 +109,7 @@ func (l *rateLimit) noteOverLimit(key string) {
 	l.Stats.overLimit()
 	l.unlogged.Add(1)
 	if l.logPace.Allow() {
-		cmp.Or(l.Logger, slog.Default()).Warn("requests over the rate limit were admitted (log-only)",
+		cmp.Or(l.Logger, slog.Default()).Warn("snowshed: requests over the rate limit were admitted (log-only)",
 			"limiter", l.Limiter.Name(), "rate", l.Limiter.Rate(),
 			"requests", l.unlogged.Swap(0), "last_key", l.Limiter.Digest(key))
 	}

@@ -98,6 +98,7 @@ func TestOuterFieldsAreNeitherStoredNorReplayed(t *testing.T) {
 		w.Header().Add("Vary", "Accept")
 		w.Header().Add("X-Trail", "inner")
 		w.Header().Del("X-Frame-Options")
+		w.WriteHeader(http.StatusOK)
 	})
 	for _, origin := range []string{"https://a.example", "https://b.example", ""} {
 		s.get("/", "Origin", origin).wantHeader(t, "Access-Control-Allow-Origin", origin).
@@ -285,7 +286,7 @@ func TestACrawlerOfMissingIdsPushesNothingOut(t *testing.T) {
 			http.NotFound(w, r)
 			return
 		}
-		found.Add(1)
+		fmt.Fprint(w, found.Add(1))
 	})
 	for round := range 2 {
 		for i := range 500 {

@@ -28,6 +28,11 @@ func TestThreeThousandRequestsOverThreeInstancesMakeOneCall(t *testing.T) {
 	f.joinThree(redistest.Start(t))
 	f.stampede(product(1), 3000)
 	f.expectCalls("", 1)
+	// The races between a promotion and a lease need many tries to show.
+	for id := 2; id <= 40; id++ {
+		f.stampede(product(id), 150)
+	}
+	f.expectCalls("", 40)
 }
 
 func TestAHundredCoalescedRequestsMakeOneWrite(t *testing.T) {

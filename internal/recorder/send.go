@@ -87,12 +87,13 @@ func (r *Recorder) Settle() int {
 }
 
 // Send gives the client all that is still held, as the handler wrote it. If the
-// handler wrote nothing, outer middleware still can.
+// handler wrote nothing, outer middleware still can, even through the Recorder.
 func (r *Recorder) Send() {
 	switch {
 	case r.live == nil:
 	case r.status == 0:
 		r.adopt()
+		r.live, r.streaming = nil, true
 	default:
 		_ = r.drain() // the client has left
 		for name, lines := range r.live {
