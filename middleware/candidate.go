@@ -156,6 +156,9 @@ func (fl *filler) incomplete(c *candidate, body []byte) bool {
 		return true
 	case fl.mode == passAlone && (fl.r.Method == http.MethodHead || fl.traits&httpcache.Ranged != 0 || len(c.Header["Content-Encoding"]) > 0):
 		return true
+	case fl.mode == passAlone && len(c.vary) > 0:
+		// The handler had the client's own header, and may have changed the fields that select.
+		return true
 	case c.Status == http.StatusNoContent:
 		return false
 	}

@@ -3,6 +3,7 @@ package middleware
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -114,6 +115,11 @@ func (fl *filler) begin() *http.Request {
 	} else {
 		r = x.derive(r)
 	}
+	if fl.mode != passAlone || len(fl.IgnoreCookies) > 0 {
+		if r.Header = maps.Clone(r.Header); r.Header == nil {
+			r.Header = make(http.Header)
+		}
+	}
 	fl.hideUnkeyed(r)
 	if fl.mode != passAlone {
 		fl.askForWhole(r)
@@ -135,6 +141,12 @@ func (fl *filler) askForWhole(r *http.Request) {
 // plan judges the response by its header, so that waiters need not sit through a body
 // that they can't have.
 func (fl *filler) plan(status int) (recorder.Plan, int) {
+	if fl.mode == passAlone && fl.identified && len(fl.x.Final()["Cache-Control"]) == 0 {
+		// Most of what signed-in users ask for ends here: it is not public, so nothing else matters.
+		fl.x.outcome.Reason = failureOr(status, ReasonIdentified)
+		fl.giveUp(ReasonIdentified)
+		return recorder.Relay, 0
+	}
 	fl.candidate = fl.newCandidate(status)
 	why := fl.judge(fl.candidate)
 	if why == NoReason && httpcache.Failure(status) {

@@ -3,7 +3,6 @@ package middleware
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"maps"
 	"net/http"
 	"strings"
 
@@ -129,12 +128,9 @@ func (v *visit) key(name []byte) cache.Key {
 	return cache.Key{Name: string(name), Group: v.Name, Subject: subjectOf(targetOf(v.r), v.filter)}
 }
 
-// hideUnkeyed gives r a header of its own, and takes out what the key leaves out, so that
-// the handler can't be swayed by it.
+// hideUnkeyed takes out of r what the key leaves out, so that the handler can't be swayed by it.
+// If the route ignores cookies, r must have a header of its own.
 func (v *visit) hideUnkeyed(r *http.Request) {
-	if r.Header = maps.Clone(r.Header); r.Header == nil {
-		r.Header = make(http.Header)
-	}
 	if v.traits&httpcache.HasCookie != 0 && len(v.IgnoreCookies) > 0 {
 		if r.Header["Cookie"] = v.keptCookies(r.Header["Cookie"]); len(r.Header["Cookie"]) == 0 {
 			delete(r.Header, "Cookie")
