@@ -94,11 +94,11 @@ func sample(noun string, names []string) (parts []string) {
 func (s *Shield) receipt(what string, shared bool) admin.Receipt {
 	switch {
 	case len(s.stores) == 0:
-		return admin.Receipt{Reach: admin.Instance, Detail: what + ", on this instance, which has no Redis"}
+		return admin.Receipt{Reach: admin.ReachInstance, Detail: what + ", on this instance, which has no Redis"}
 	case !shared:
-		return admin.Receipt{Reach: admin.Instance, Detail: what + ", on this instance only: the others follow when Redis is back"}
+		return admin.Receipt{Reach: admin.ReachInstance, Detail: what + ", on this instance only: the others follow when Redis is back"}
 	}
-	return admin.Receipt{Reach: admin.Fleet, Detail: what + ", across the fleet"}
+	return admin.Receipt{Reach: admin.ReachFleet, Detail: what + ", across the fleet"}
 }
 
 func (s *Shield) routeNamed(name string) *route {

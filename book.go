@@ -2,7 +2,6 @@ package snowshed
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -40,7 +39,7 @@ func (b *book) write(d *decree) error {
 	tick := time.Now().UnixMilli()
 	switch earlier := b.decrees[d.Target]; {
 	case b.closed:
-		return errors.New("snowshed: the Shield is closed")
+		return errClosed
 	case earlier != nil:
 		tick = max(tick, earlier.version>>versionNoise+1)
 	case len(b.decrees) >= maxTargets:

@@ -25,7 +25,8 @@ type Config struct {
 	// Prefix begins every Redis key, and the instances that share one form a fleet. Empty
 	// means the path of the main module.
 	Prefix string
-	// RedisTimeout is the most that a request waits for Redis. Zero means 50 ms.
+	// RedisTimeout is the most that each round trip to Redis or Standby may take. One that
+	// is late takes that server out of use until it answers again. Zero means 50 ms.
 	RedisTimeout time.Duration
 
 	// LocalBytes bounds the local tier. Zero means 128 MiB.
@@ -38,8 +39,8 @@ type Config struct {
 	Budget budget.Config
 	// Breaker configures the breaker that each of those routes has to itself.
 	Breaker breaker.Config
-	// Dependencies configures the dependencies that routes name. One that is not listed has
-	// the zero [Dependency].
+	// Dependencies configures the dependencies that routes name. If it lists any, it must list
+	// all, so that a mistyped name panics. Empty gives every name the zero [Dependency].
 	Dependencies map[string]Dependency
 
 	// TrustedProxies lists the addresses and CIDR ranges whose X-Forwarded-For is believed.

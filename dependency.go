@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -41,7 +43,7 @@ func (d *dependency) guard(shard int) Guard {
 // plain call with. The shard is ignored unless the dependency has shards. The name "" stands
 // for the budget of the routes that name no dependency, with a breaker of no route's.
 //
-// It panics if the name is not printable text.
+// It panics if the name is not printable text, or if [Config.Dependencies] lists only others.
 func (s *Shield) Guard(name string, shard int) Guard {
 	s.mu.Lock()
 	if s.dependencies[cmp.Or(name, defaultDependency)] == nil {
@@ -78,6 +80,9 @@ func (s *Shield) dependency(name string) (*dependency, error) {
 	cfg := s.dependencyConfig(name)
 	if err := checkName("dependency", name); err != nil {
 		return nil, err
+	}
+	if _, listed := s.cfg.Dependencies[name]; !listed && name != defaultDependency && len(s.cfg.Dependencies) > 0 {
+		return nil, fmt.Errorf("dependency %q is not in Config.Dependencies, which has %q", name, slices.Sorted(maps.Keys(s.cfg.Dependencies)))
 	}
 	if cfg.Shards < 0 || cfg.Shards > maxShards {
 		return nil, fmt.Errorf("dependency %q: Shards is %d: want from 0 to %d", name, cfg.Shards, maxShards)

@@ -41,16 +41,16 @@ func (s *Shield) applier(target admin.Target) (applier, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch target.Kind {
-	case admin.Switch:
+	case admin.KindSwitch:
 		return s.switchApplier(target.Name)
-	case admin.Breaker:
+	case admin.KindBreaker:
 		return s.breakerApplier(target.Name)
-	case admin.Rate:
+	case admin.KindRate:
 		return s.rateApplier(target.Name)
-	case admin.Budget:
+	case admin.KindBudget:
 		return s.budgetApplier(target.Name)
 	}
-	return nil, badField("kind", "%q: want Switch, Breaker, Rate or Budget", target.Kind)
+	return nil, badField("kind", "%q: want KindSwitch, KindBreaker, KindRate or KindBudget", target.Kind)
 }
 
 func unknown(noun, name, hint string) error {
@@ -125,28 +125,57 @@ func (s *Shield) breakerApplier(name string) (applier, error) {
 		// A reset is an event, not a state: it is not for the instances that start after it.
 		reset := !d.expired && !d.Time.Before(s.started)
 		for _, b := range breakers {
-			if d.Override != nil {
-				err = b.Hold(*d.Override.Hold)
-			} else if reset || b.Status().Held {
-				b.Reset()
-			}
+			err = cmp.Or(err, s.obey(b, reset))
 		}
 		return err
 	}, nil
 }
 
-// breakersNamed returns more than one if a route and a dependency have the same name.
-func (s *Shield) breakersNamed(name string) (breakers []*breaker.Breaker) {
-	if rt := s.routes[name]; rt != nil && rt.policy.Dependency == "" {
-		breakers = append(breakers, rt.breaker)
+// A namedBreaker obeys the first of its names that has an override.
+type namedBreaker struct {
+	*breaker.Breaker
+	names []string
+}
+
+// obey repeats as enforce does, since another caller may be enforcing the breaker's other name.
+func (s *Shield) obey(b namedBreaker, reset bool) (err error) {
+	for {
+		hold := s.holdOf(b)
+		if hold != nil {
+			err = b.Hold(*hold)
+		} else if reset || b.Status().Held {
+			b.Reset()
+		}
+		if s.holdOf(b) == hold {
+			return err
+		}
+	}
+}
+
+func (s *Shield) holdOf(b namedBreaker) *breaker.State {
+	for _, name := range b.names {
+		if d := s.book.latest(admin.Target{Kind: admin.KindBreaker, Name: name}); d != nil && d.Override != nil {
+			return d.Override.Hold
+		}
+	}
+	return nil
+}
+
+// breakersNamed returns more than one for the default dependency, which covers the routes that
+// name none, and if a route and a dependency have the same name.
+func (s *Shield) breakersNamed(name string) (breakers []namedBreaker) {
+	for _, rt := range s.routes {
+		if rt.policy.Dependency == "" && (name == rt.name || name == defaultDependency) {
+			breakers = append(breakers, namedBreaker{rt.breaker, []string{rt.name, defaultDependency}})
+		}
 	}
 	if d := s.dependencies[name]; d != nil && !d.sharded {
-		breakers = append(breakers, d.guard(0).Breaker)
+		breakers = append(breakers, namedBreaker{d.guard(0).Breaker, []string{name}})
 	}
 	if i := strings.LastIndex(name, "#"); i >= 0 {
 		shard, _ := strconv.Atoi(name[i+1:]) // a bad number gives a guard of another name
 		if d := s.dependencies[name[:i]]; d != nil && shard >= 0 && shard < len(d.guards) && d.guardName(shard) == name {
-			breakers = append(breakers, d.guard(shard).Breaker)
+			breakers = append(breakers, namedBreaker{d.guard(shard).Breaker, []string{name}})
 		}
 	}
 	return breakers

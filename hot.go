@@ -3,7 +3,6 @@ package snowshed
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/snowshed/snowshed/middleware"
@@ -33,7 +32,7 @@ func (s *Shield) HotPages(ctx context.Context) []middleware.Page {
 			pages = append(pages, page)
 		}
 	}
-	return slices.Clip(pages)
+	return pages
 }
 
 func (s *Shield) ownHotPages() (items []string) {

@@ -268,10 +268,11 @@ func TestAGradualReleaseKeepsEachSidesEntriesApart(t *testing.T) {
 
 func TestBadConfigurationNamesTheFieldAndTheValue(t *testing.T) {
 	for want, cfg := range map[string]snowshed.Config{
-		"LocalBytes is -1": {LocalBytes: -1},
-		"proxy.example":    {TrustedProxies: []string{"proxy.example"}},
-		"FailureRate is 2": {Breaker: breaker.Config{FailureRate: 2}},
-		"Shards is -1":     {Dependencies: map[string]snowshed.Dependency{"a": {Shards: -1}}},
+		"RedisTimeout is 50ns": {RedisTimeout: 50},
+		"LocalBytes is -1":     {LocalBytes: -1},
+		"proxy.example":        {TrustedProxies: []string{"proxy.example"}},
+		"FailureRate is 2":     {Breaker: breaker.Config{FailureRate: 2}},
+		"Shards is -1":         {Dependencies: map[string]snowshed.Dependency{"a": {Shards: -1}}},
 	} {
 		if _, err := snowshed.New(cfg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q in it", err, want)
@@ -289,5 +290,25 @@ func TestBadConfigurationNamesTheFieldAndTheValue(t *testing.T) {
 			}()
 			s.Protect("route "+strconv.Itoa(len(want)), policy)
 		}()
+	}
+}
+
+func TestAnUnlistedDependencyIsRefusedOnceAnyIsListed(t *testing.T) {
+	s := openShop(t, new(shopDatabase), snowshed.Config{Dependencies: map[string]snowshed.Dependency{"database": {}}}, shopPolicy)
+	for method, use := range map[string]func(string){
+		"Protect": func(name string) { s.Protect("on "+name, snowshed.Policy{Dependency: name}) },
+		"Feature": func(name string) { s.Feature("of "+name, name) },
+		"Guard":   func(name string) { s.Guard(name, 0) },
+	} {
+		t.Run(method, func(t *testing.T) {
+			defer func() {
+				if got := fmt.Sprint(recover()); !strings.Contains(got, `"datastore" is not in Config.Dependencies`) {
+					t.Errorf("got %s, want a panic that names the dependency", got)
+				}
+			}()
+			use("")
+			use("database")
+			use("datastore")
+		})
 	}
 }

@@ -56,7 +56,7 @@ func (d *decree) String() string {
 	switch {
 	case d.expired:
 		return fmt.Sprintf("override of %q expired", d.Target)
-	case d.Override == nil && d.Target.Kind == admin.Breaker:
+	case d.Override == nil && d.Target.Kind == admin.KindBreaker:
 		return fmt.Sprintf("breaker %q reset", d.Target.Name)
 	case d.Override == nil:
 		return fmt.Sprintf("override of %q cleared", d.Target)
@@ -191,11 +191,11 @@ func (s *Shield) hear(setting redisstore.Setting) {
 	}
 	if d.version = setting.Version; s.book.adopt(d) {
 		s.enforce(d.Target)
-		s.audit.add(d.event(admin.Fleet))
+		s.audit.add(d.event(admin.ReachFleet))
 	}
 }
 
 func (s *Shield) expired(d *decree) {
 	s.enforce(d.Target)
-	s.audit.add(d.event(admin.Instance))
+	s.audit.add(d.event(admin.ReachInstance))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -122,7 +123,7 @@ func consoleExpiring(after time.Duration) []admin.Override {
 func TestOverridesReachRunningAndLaterInstances(t *testing.T) {
 	server := redistest.Start(t)
 	a, b := newConsoleNode(t, snowshed.Config{Redis: server.Client()}).withRoute(), newConsoleNode(t, snowshed.Config{Redis: server.Client()}).withRoute()
-	a.override(admin.Fleet, consoleOverrides...)
+	a.override(admin.ReachFleet, consoleOverrides...)
 	a.expect(consoleOverridden)
 	b.await(consoleOverridden)
 
@@ -141,7 +142,7 @@ func TestOverridesWaitForTheirFeatureDependencyOrRelease(t *testing.T) {
 	a := newConsoleNode(t, snowshed.Config{Redis: server.Client()})
 	a.Feature("reviews", "db")
 	a.Protect("cart", release)
-	a.override(admin.Fleet, admin.Override{Name: "reviews", Switch: &degrade.Setting{Mode: degrade.On}},
+	a.override(admin.ReachFleet, admin.Override{Name: "reviews", Switch: &degrade.Setting{Mode: degrade.On}},
 		admin.Override{Name: "db", Hold: new(breaker.Open)}, admin.Override{Name: "cart.release", Switch: &degrade.Setting{}})
 
 	b := newConsoleNode(t, snowshed.Config{Redis: server.Client()})
@@ -163,10 +164,10 @@ func TestChangesWithoutRedisApplyHereSaySoAndFollowLater(t *testing.T) {
 	link := redistest.NewProxy(t, server)
 	link.Cut()
 	a, b := newConsoleNode(t, snowshed.Config{Redis: link.Client()}).withRoute(), newConsoleNode(t, snowshed.Config{Redis: server.Client()}).withRoute()
-	a.override(admin.Instance, consoleOverrides...)
+	a.override(admin.ReachInstance, consoleOverrides...)
 	a.expect(consoleOverridden)
 	b.expect(consoleConfigured)
-	if receipt, err := a.AuditedPurge(t.Context(), middleware.Purge{Tags: []string{"x"}}, ""); err != nil || receipt.Reach != admin.Instance {
+	if receipt, err := a.AuditedPurge(t.Context(), middleware.Purge{Tags: []string{"x"}}, ""); err != nil || receipt.Reach != admin.ReachInstance {
 		t.Errorf("the purge: %+v, %v", receipt, err)
 	}
 	if findings := fmt.Sprint(a.Status().Findings()); !strings.Contains(findings, "Redis has been out of reach") || !strings.Contains(findings, "1 queued") {
@@ -181,7 +182,7 @@ func TestOverridesTravelThroughTheStandby(t *testing.T) {
 	primary.Kill()
 	a := newConsoleNode(t, snowshed.Config{Redis: primary.Client(), Standby: standby.Client()}).withRoute()
 	b := newConsoleNode(t, snowshed.Config{Redis: primary.Client(), Standby: standby.Client()}).withRoute()
-	a.override(admin.Fleet, consoleOverrides[0])
+	a.override(admin.ReachFleet, consoleOverrides[0])
 	b.await("on closed 9-S 50/0")
 }
 
@@ -190,7 +191,7 @@ func TestOverridesExpireOnEveryInstanceWithoutRedis(t *testing.T) {
 	a, b := newConsoleNode(t, snowshed.Config{Redis: server.Client()}).withRoute(), newConsoleNode(t, snowshed.Config{Redis: server.Client()}).withRoute()
 	for _, o := range consoleOverrides {
 		o.Expires = time.Now().Add(2 * time.Second)
-		a.override(admin.Fleet, o)
+		a.override(admin.ReachFleet, o)
 	}
 	redistest.Eventually(t, "the overrides arrive", func() bool { return len(b.Audit()) >= len(consoleOverrides) })
 	server.Kill()
@@ -201,8 +202,8 @@ func TestOverridesExpireOnEveryInstanceWithoutRedis(t *testing.T) {
 func TestOverridesExpireOnTimeUnlessReplaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newConsoleNode(t, snowshed.Config{}).withRoute()
-		n.override(admin.Instance, consoleExpiring(time.Minute)...)
-		n.override(admin.Instance, consoleExpiring(time.Hour)...)
+		n.override(admin.ReachInstance, consoleExpiring(time.Minute)...)
+		n.override(admin.ReachInstance, consoleExpiring(time.Hour)...)
 		time.Sleep(time.Hour - time.Second)
 		n.expect(consoleOverridden)
 		time.Sleep(2 * time.Second)
@@ -216,7 +217,7 @@ func TestOverridesExpireOnTimeUnlessReplaced(t *testing.T) {
 func TestARampBackToAutoEndsItsOverride(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newConsoleNode(t, snowshed.Config{}).withRoute()
-		n.override(admin.Instance, consoleOverrides[0], admin.Override{Name: "product", Switch: &degrade.Setting{Ramp: degrade.Ramp{Over: 4 * time.Minute}}})
+		n.override(admin.ReachInstance, consoleOverrides[0], admin.Override{Name: "product", Switch: &degrade.Setting{Ramp: degrade.Ramp{Over: 4 * time.Minute}}})
 		time.Sleep(time.Minute)
 		if share := n.Status().Switches[0].Share; share != 0.75 {
 			t.Errorf("a quarter of the way, the share is %v", share)
@@ -296,19 +297,46 @@ func TestRacingWritersEndUpAgreeing(t *testing.T) {
 
 func TestACapThatIsLeftOutStaysOnEveryShard(t *testing.T) {
 	n := newConsoleNode(t, snowshed.Config{Dependencies: map[string]snowshed.Dependency{"db": {Shards: 3}}})
-	n.override(admin.Instance, admin.Override{Name: "db", Budget: &admin.Caps{MaxInFlight: new(4)}}, admin.Override{Name: "db", Budget: &admin.Caps{MaxRate: new(7)}})
+	n.override(admin.ReachInstance, admin.Override{Name: "db", Budget: &admin.Caps{MaxInFlight: new(4)}}, admin.Override{Name: "db", Budget: &admin.Caps{MaxRate: new(7)}})
 	if got := n.Guard("db", 2).Budget.Status().Limits; got != (budget.Limits{MaxInFlight: 4, MaxRate: 7}) {
 		t.Errorf("the caps are %+v", got)
 	}
 }
 
+func TestTheDefaultBreakerCoversRoutesWithoutADependencyOrAHoldOfTheirOwn(t *testing.T) {
+	n := newConsoleNode(t, snowshed.Config{})
+	ok := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	routes := []http.Handler{n.Protect("early", snowshed.Policy{})(ok), n.Protect("named", snowshed.Policy{Dependency: "db"})(ok)}
+	expect := func(want ...int) {
+		t.Helper()
+		for i, route := range routes {
+			w := httptest.NewRecorder()
+			if route.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil)); w.Code != want[i] {
+				t.Errorf("route %d answers %d, want %d", i, w.Code, want[i])
+			}
+		}
+	}
+	all, own := admin.Override{Name: "default", Hold: new(breaker.Open)}, admin.Override{Name: "early", Hold: new(breaker.Closed)}
+	n.override(admin.ReachInstance, all)
+	routes = append(routes, n.Protect("late", snowshed.Policy{})(ok))
+	expect(503, 200, 503)
+	n.override(admin.ReachInstance, own, all)
+	expect(200, 200, 503)
+	n.clear(own)
+	expect(503, 200, 503)
+	own.Hold = new(breaker.Open)
+	n.override(admin.ReachInstance, own)
+	n.clear(all)
+	expect(503, 200, 200)
+}
+
 func TestOnChangeMayUseTheConsole(t *testing.T) {
 	var n consoleNode
 	n = newConsoleNode(t, snowshed.Config{Breaker: breaker.Config{OnChange: func(_, _ breaker.State) {
-		n.override(admin.Instance, consoleOverrides[0])
+		n.override(admin.ReachInstance, consoleOverrides[0])
 		n.Status()
 	}}}).withRoute()
-	n.override(admin.Instance, consoleOverrides[1])
+	n.override(admin.ReachInstance, consoleOverrides[1])
 	n.expect("on open 9-S 50/0")
 }
 

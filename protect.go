@@ -195,7 +195,8 @@ func (s *Shield) newRoute(name string, p Policy, d *dependency) (rt *route, err 
 // reviews. The handler asks it with [degrade.Switch.Degraded]. In mode auto it is degraded
 // while the dependency's breaker is open; with the dependency "", only by hand.
 //
-// Feature panics if the name is bad or taken.
+// Feature panics if the name is bad or taken, or if [Config.Dependencies] lists only other
+// dependencies.
 func (s *Shield) Feature(name, dependency string) *degrade.Switch {
 	defer s.enforceStanding()
 	s.mu.Lock()

@@ -23,6 +23,8 @@ import (
 
 const closeWait = 5 * time.Second
 
+var errClosed = errors.New("snowshed: the Shield is closed")
+
 // A Shield protects the routes of one service. It is safe for concurrent use.
 type Shield struct {
 	cfg    Config
@@ -76,6 +78,9 @@ func (s *Shield) openRedis() error {
 	if isNil(s.cfg.Redis) && !isNil(s.cfg.Standby) {
 		return errors.New("field Standby is set, but Redis is nil")
 	}
+	if timeout := s.cfg.RedisTimeout; timeout != 0 && timeout < time.Millisecond {
+		return fmt.Errorf("field RedisTimeout is %v: want zero or at least 1ms", timeout)
+	}
 	for i, client := range slices.DeleteFunc([]redis.UniversalClient{s.cfg.Redis, s.cfg.Standby}, isNil) {
 		logger := s.logger
 		if i > 0 {
@@ -122,6 +127,9 @@ func (s *Shield) fleet() quota.Fleet {
 // Close ends the Shield's goroutines, after sending Redis what is queued for it. Requests
 // that are still under way get their answers. It cancels refreshes and warm-ups, and waits a few
 // seconds at most for a handler that ignores that.
+//
+// While Redis has yet to take a purge or an override, Close keeps trying for 1.5 s. If any
+// remain, other instances may never get them: Close logs that, and its error counts them.
 func (s *Shield) Close() error {
 	s.mu.Lock()
 	s.stop()
@@ -158,6 +166,8 @@ func (s *Shield) Cache() *cache.Cache { return s.store }
 // never serves them again, and the others that can reach Redis stop within 100 ms. If Redis
 // is out of reach, the error wraps [cache.ErrLocalOnly]: the purge has taken effect here, and
 // reaches the others when Redis returns.
+//
+// Purge leaves no record. For a purge that a person asks for, use [Shield.AuditedPurge].
 func (s *Shield) Purge(ctx context.Context, p middleware.Purge) error {
 	return s.responses.Purge(ctx, p)
 }

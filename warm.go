@@ -2,7 +2,6 @@ package snowshed
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"net/http"
@@ -59,7 +58,7 @@ func (s *Shield) Warm(ctx context.Context, w Warmup) (job *WarmJob, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
-		return nil, errors.New("snowshed: the Shield is closed")
+		return nil, errClosed
 	}
 	job = &WarmJob{ready: make(chan struct{})}
 	job.report.Store(new(middleware.WarmReport))

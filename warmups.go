@@ -25,20 +25,20 @@ type warmupList struct {
 }
 
 type listedWarmup struct {
-	admin.Warmup
+	admin.WarmupStatus
 	job *WarmJob
 }
 
 // StartWarmup is [Shield.Warm] for a warm-up that a person asks for. It outlives ctx, and
 // shows in [Shield.Warmups], the audit list and the log. Nil pages mean [Shield.HotPages].
 // Up to four run at once.
-func (s *Shield) StartWarmup(ctx context.Context, pages []middleware.Page, reason string) (admin.Warmup, error) {
+func (s *Shield) StartWarmup(ctx context.Context, pages []middleware.Page, reason string) (admin.WarmupStatus, error) {
 	if err := checkReason(reason); err != nil {
-		return admin.Warmup{}, err
+		return admin.WarmupStatus{}, err
 	}
 	root, err := s.responses.WarmRoot(ctx, middleware.WarmOptions{})
 	if err != nil {
-		return admin.Warmup{}, err
+		return admin.WarmupStatus{}, err
 	}
 	if pages == nil {
 		pages = s.HotPages(ctx)
@@ -53,10 +53,10 @@ func (s *Shield) StartWarmup(ctx context.Context, pages []middleware.Page, reaso
 
 // Warmups returns the progress of the latest twenty warm-ups that [Shield.StartWarmup] has
 // started, the newest first.
-func (s *Shield) Warmups() []admin.Warmup {
+func (s *Shield) Warmups() []admin.WarmupStatus {
 	s.warmups.mu.Lock()
 	defer s.warmups.mu.Unlock()
-	warmups := make([]admin.Warmup, len(s.warmups.all))
+	warmups := make([]admin.WarmupStatus, len(s.warmups.all))
 	for i, w := range s.warmups.all {
 		warmups[i] = w.progress()
 	}
@@ -65,10 +65,10 @@ func (s *Shield) Warmups() []admin.Warmup {
 
 // CancelWarmup stops one of [Shield.Warmups]. It counts as running until the fills that have
 // begun are finished.
-func (s *Shield) CancelWarmup(id string) (admin.Warmup, error) {
+func (s *Shield) CancelWarmup(id string) (admin.WarmupStatus, error) {
 	w := s.warmups.find(id)
 	if w == nil {
-		return admin.Warmup{}, badField("id", "%w warm-up %.200q: each instance has its own", admin.ErrUnknown, id)
+		return admin.WarmupStatus{}, badField("id", "%w warm-up %.200q: each instance has its own", admin.ErrUnknown, id)
 	}
 	if w.running() {
 		w.job.Cancel()
@@ -78,25 +78,25 @@ func (s *Shield) CancelWarmup(id string) (admin.Warmup, error) {
 }
 
 func (s *Shield) auditWarmup(what, reason string) {
-	s.audit.add(admin.Event{Time: time.Now(), Instance: s.instance, What: what, Reason: reason, Reach: admin.Instance})
+	s.audit.add(admin.Event{Time: time.Now(), Instance: s.instance, What: what, Reason: reason, Reach: admin.ReachInstance})
 }
 
-func (l *warmupList) add(pages int, start func() (*WarmJob, error)) (admin.Warmup, error) {
+func (l *warmupList) add(pages int, start func() (*WarmJob, error)) (admin.WarmupStatus, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ended := slices.DeleteFunc(slices.Clone(l.all), (*listedWarmup).running)
 	if len(l.all)-len(ended) >= maxRunningWarmups {
-		return admin.Warmup{}, fmt.Errorf("snowshed: %d warm-ups are running: wait for one, or cancel it", maxRunningWarmups)
+		return admin.WarmupStatus{}, fmt.Errorf("snowshed: %d warm-ups are running: wait for one, or cancel it", maxRunningWarmups)
 	}
 	job, err := start()
 	if err != nil {
-		return admin.Warmup{}, err
+		return admin.WarmupStatus{}, err
 	}
 	if len(l.all) >= maxListedWarmups {
 		l.all = slices.DeleteFunc(l.all, func(w *listedWarmup) bool { return w == ended[len(ended)-1] })
 	}
 	// A random ID can't be mistaken for that of another instance's warm-up.
-	w := &listedWarmup{admin.Warmup{ID: strings.ToLower(rand.Text()[:8]), Started: time.Now(), Pages: pages}, job}
+	w := &listedWarmup{admin.WarmupStatus{ID: strings.ToLower(rand.Text()[:8]), Started: time.Now(), Pages: pages}, job}
 	l.all = slices.Insert(l.all, 0, w)
 	return w.progress(), nil
 }
@@ -112,8 +112,8 @@ func (l *warmupList) find(id string) *listedWarmup {
 
 func (w *listedWarmup) running() bool { return w.progress().State == admin.Running }
 
-func (w *listedWarmup) progress() admin.Warmup {
-	progress := w.Warmup
+func (w *listedWarmup) progress() admin.WarmupStatus {
+	progress := w.WarmupStatus
 	select {
 	case <-w.job.Done():
 		if progress.State = admin.Done; w.job.err != nil {

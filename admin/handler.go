@@ -30,10 +30,10 @@ func New(service Service, cfg Config) (http.Handler, error) {
 			{http.MethodPost, "warm", false, a.startWarmup},
 			{http.MethodDelete, "warm", true, a.cancelWarmup},
 		},
-		a.overriding(Switch, readSwitch),
-		a.overriding(Breaker, readHold),
-		a.overriding(Rate, readRate),
-		a.overriding(Budget, readCaps),
+		a.overriding(KindSwitch, readSwitch),
+		a.overriding(KindBreaker, readHold),
+		a.overriding(KindRate, readRate),
+		a.overriding(KindBudget, readCaps),
 	)...)
 }
 

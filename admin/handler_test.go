@@ -19,7 +19,7 @@ func TestOverridesAndPurgesChangeWhatClientsGet(t *testing.T) {
 	c := newConsole(t)
 	for i, o := range [][2]string{{"/degrade/product", `{"mode":"on"}`}, {"/breaker/product", `{"hold":"open"}`}} {
 		target := fmt.Sprint("/products/", i)
-		if receipt := decode[admin.Receipt](t, c.must("PUT", o[0], o[1])); receipt.Reach != admin.Instance {
+		if receipt := decode[admin.Receipt](t, c.must("PUT", o[0], o[1])); receipt.Reach != admin.ReachInstance {
 			t.Errorf("without Redis: %+v", receipt)
 		}
 		c.expect(target, "fallback")
@@ -207,4 +207,18 @@ func FuzzRequest(f *testing.F) {
 			t.Errorf("%d with %s", w.Code, w.Body)
 		}
 	})
+}
+
+func TestAValueOfTheWrongTypeIsRefusedInPlainWords(t *testing.T) {
+	c := newConsole(t)
+	for _, test := range [][3]string{
+		{"/degrade/product", `{"mode":1}`, "mode: got a JSON number in place of text in quotes"},
+		{"/degrade/product", `{"share":"half"}`, "share: got a JSON string in place of a number"},
+		{"/budget/default", `{"max_rate":1.5}`, "in place of a whole number"},
+		{"/rate/product", `[]`, "got a JSON array in place of an object"},
+	} {
+		if got := c.send("PUT", test[0], test[1]).Body.String(); !strings.Contains(got, test[2]) {
+			t.Errorf("%s: got %s, want %q in it", test[1], got, test[2])
+		}
+	}
 }

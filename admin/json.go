@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -114,7 +115,7 @@ func (f fields) decodeText(text string) error {
 	var members map[string]json.RawMessage
 	if strings.TrimSpace(text) != "" {
 		if err := json.Unmarshal([]byte(text), &members); err != nil {
-			return invalid("body", "want one JSON object: %w", err)
+			return invalid("body", "want one JSON object: %w", inPlainWords(err))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
@@ -122,10 +123,38 @@ func (f fields) decodeText(text string) error {
 			return f.unknown(name)
 		}
 		if err := json.Unmarshal(members[name], f[name]); err != nil {
-			return blame(name, err)
+			return blame(name, inPlainWords(err))
 		}
 	}
 	return nil
+}
+
+// inPlainWords keeps the names of Go types out of an error of encoding/json.
+func inPlainWords(err error) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("got a JSON %s in place of %s", wrong.Value, describeType(wrong.Type))
+	}
+	return err
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return describeType(t.Elem())
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Float64:
+		return "a number"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map:
+		return "an object"
+	default:
+		if t == reflect.TypeFor[int]() {
+			return "a whole number"
+		}
+		return "text in quotes" // a string, or a value with a name, such as a mode
+	}
 }
 
 func (f fields) unknown(name string) error {

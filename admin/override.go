@@ -16,10 +16,10 @@ type Kind string
 
 // The kinds, and what their names are.
 const (
-	Switch  Kind = "degrade" // a route, a feature, or a route with ".release" added
-	Breaker Kind = "breaker" // a route that names no dependency, a dependency, or a shard as in "db#3"
-	Rate    Kind = "rate"    // a route
-	Budget  Kind = "budget"  // a dependency; "default" for the routes that name none
+	KindSwitch  Kind = "degrade" // a route, a feature, or a route with ".release" added
+	KindBreaker Kind = "breaker" // a dependency, a shard as in "db#3", a route that names none, or "default" for all of those routes
+	KindRate    Kind = "rate"    // a route
+	KindBudget  Kind = "budget"  // a dependency; "default" for the routes that name none
 )
 
 // A Target is one thing that can be overridden.
@@ -62,7 +62,7 @@ type Caps struct {
 // Target returns what o overrides. Its Kind is empty unless o sets exactly one thing.
 func (o Override) Target() Target {
 	var kinds []Kind
-	for kind, set := range map[Kind]bool{Switch: o.Switch != nil, Breaker: o.Hold != nil, Rate: o.Rate != nil, Budget: o.Budget != nil} {
+	for kind, set := range map[Kind]bool{KindSwitch: o.Switch != nil, KindBreaker: o.Hold != nil, KindRate: o.Rate != nil, KindBudget: o.Budget != nil} {
 		if set {
 			kinds = append(kinds, kind)
 		}
@@ -76,16 +76,16 @@ func (o Override) Target() Target {
 // Validate reports the first value that no instance would take, as a [*FieldError].
 func (o Override) Validate() error {
 	switch o.Target().Kind {
-	case Switch:
+	case KindSwitch:
 		return validateSetting(*o.Switch)
-	case Breaker:
+	case KindBreaker:
 		if *o.Hold != breaker.Open && *o.Hold != breaker.Closed {
 			return invalid("hold", `%q: want "open" or "closed"`, *o.Hold)
 		}
 		return nil
-	case Rate:
+	case KindRate:
 		return validateRate(*o.Rate)
-	case Budget:
+	case KindBudget:
 		return o.Budget.validate()
 	}
 	return invalid("override", "want exactly one of Switch, Hold, Rate and Budget")
@@ -128,16 +128,16 @@ func (c Caps) validate() error {
 // String says in words what o does, such as `switch "product" on`.
 func (o Override) String() string {
 	switch o.Target().Kind {
-	case Switch:
+	case KindSwitch:
 		return fmt.Sprintf("switch %q %s", o.Name, describeSetting(*o.Switch))
-	case Breaker:
+	case KindBreaker:
 		return fmt.Sprintf("breaker %q held %v", o.Name, *o.Hold)
-	case Rate:
+	case KindRate:
 		if *o.Rate == "" {
 			return fmt.Sprintf("rate of %q lifted", o.Name)
 		}
 		return fmt.Sprintf("rate of %q set to %s", o.Name, *o.Rate)
-	case Budget:
+	case KindBudget:
 		return fmt.Sprintf("budget %q with %s", o.Name, o.Budget.describe())
 	}
 	return fmt.Sprintf("invalid override of %q", o.Name)

@@ -75,7 +75,7 @@ func TestItWorksUnderAnyMountPathWithAnyName(t *testing.T) {
 func expectSwitched(c *console, h http.Handler, target, name string) {
 	c.t.Helper()
 	w := send(h, "PUT", target, `{"mode":"on"}`, bearer)
-	if overrides := c.shield.Status().Overrides; w.Code != http.StatusOK || len(overrides) != 1 || overrides[0].Target() != (admin.Target{Kind: admin.Switch, Name: name}) {
+	if overrides := c.shield.Status().Overrides; w.Code != http.StatusOK || len(overrides) != 1 || overrides[0].Target() != (admin.Target{Kind: admin.KindSwitch, Name: name}) {
 		c.t.Fatalf("PUT %s: %d %s, with overrides %v", target, w.Code, w.Body, overrides)
 	}
 	if w := send(h, "DELETE", target, "", bearer); w.Code != http.StatusOK || len(c.shield.Status().Overrides) > 0 {

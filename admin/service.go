@@ -27,9 +27,9 @@ type Service interface {
 	ClearOverride(ctx context.Context, target Target, reason string) (Receipt, error)
 	AuditedPurge(ctx context.Context, p middleware.Purge, reason string) (Receipt, error)
 
-	StartWarmup(ctx context.Context, pages []middleware.Page, reason string) (Warmup, error)
-	Warmups() []Warmup
-	CancelWarmup(id string) (Warmup, error)
+	StartWarmup(ctx context.Context, pages []middleware.Page, reason string) (WarmupStatus, error)
+	Warmups() []WarmupStatus
+	CancelWarmup(id string) (WarmupStatus, error)
 }
 
 // ErrUnknown is wrapped by the error for a name that this instance does not have.
@@ -52,8 +52,8 @@ type Reach string
 
 // The reaches.
 const (
-	Fleet    Reach = "fleet"    // Redis has it, and so every connected instance
-	Instance Reach = "instance" // only this instance has it so far
+	ReachFleet    Reach = "fleet"    // Redis has it, and so every connected instance
+	ReachInstance Reach = "instance" // only this instance has it so far
 )
 
 // A Receipt confirms a change, which is in force on this instance whatever its reach.
@@ -76,8 +76,8 @@ type Event struct {
 	Reach Reach `json:"reach"`
 }
 
-// A Warmup is the progress of a warm-up on this instance.
-type Warmup struct {
+// A WarmupStatus is the progress of a warm-up on this instance.
+type WarmupStatus struct {
 	ID      string      `json:"id"`
 	Started time.Time   `json:"started"`
 	State   WarmupState `json:"state"`

@@ -15,20 +15,20 @@ func Switches(registry *degrade.Registry, cfg Config) (http.Handler, error) {
 		return nil, errors.New("admin: the registry is nil")
 	}
 	return newRouter(cfg, nil,
-		reading(string(Switch), func() []SwitchStatus { return SwitchStatuses(registry) }),
+		reading(string(KindSwitch), func() []SwitchStatus { return SwitchStatuses(registry) }),
 		switching(http.MethodPut, registry, setSwitch),
 		switching(http.MethodDelete, registry, resetSwitch),
 	)
 }
 
 func switching(method string, registry *degrade.Registry, change func(*http.Request, *degrade.Switch) error) endpoint {
-	return endpoint{method, string(Switch), true, func(w http.ResponseWriter, r *http.Request, name string) error {
+	return endpoint{method, string(KindSwitch), true, func(w http.ResponseWriter, r *http.Request, name string) error {
 		s := registry.Get(name)
 		if s == nil {
 			return invalid("name", "%w switch %q", ErrUnknown, name)
 		}
 		err := change(r, s)
-		return answer(w, http.StatusOK, Receipt{Reach: Instance, Detail: Override{Name: name, Switch: new(s.Setting())}.String()}, err)
+		return answer(w, http.StatusOK, Receipt{Reach: ReachInstance, Detail: Override{Name: name, Switch: new(s.Setting())}.String()}, err)
 	}}
 }
 

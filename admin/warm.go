@@ -51,7 +51,7 @@ func (req *warmRequest) read(r *http.Request) error {
 		f["urls"], f["hot"] = &urls, &req.hot
 		err = f.decodeText(text)
 	case strings.HasPrefix(start, "["):
-		err = blame("urls", json.Unmarshal([]byte(text), &urls))
+		err = blame("urls", inPlainWords(json.Unmarshal([]byte(text), &urls)))
 	default:
 		req.urls, err = parseList(text)
 	}

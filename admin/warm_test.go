@@ -95,7 +95,7 @@ func TestWarmupsAreWatchedCancelledAndBounded(t *testing.T) {
 		c := newConsole(t)
 		var id string
 		for range 4 {
-			id = decode[admin.Warmup](t, c.must("POST", "/warm?reason=sale", strings.Repeat("/products/hang\n", 100))).ID
+			id = decode[admin.WarmupStatus](t, c.must("POST", "/warm?reason=sale", strings.Repeat("/products/hang\n", 100))).ID
 		}
 		if w := c.send("POST", "/warm", `{"hot":true}`); w.Code != http.StatusServiceUnavailable {
 			t.Errorf("a fifth warm-up: %d", w.Code)
@@ -103,7 +103,7 @@ func TestWarmupsAreWatchedCancelledAndBounded(t *testing.T) {
 		c.must("DELETE", "/warm/"+id, "")
 		close(c.hang)
 		synctest.Wait()
-		if w := decode[[]admin.Warmup](t, c.must("GET", "/warm", "")); w[0].State != admin.Cancelled || w[1].State != admin.Done || w[1].Filled+w[1].Fresh != 100 {
+		if w := decode[[]admin.WarmupStatus](t, c.must("GET", "/warm", "")); w[0].State != admin.Cancelled || w[1].State != admin.Done || w[1].Filled+w[1].Fresh != 100 {
 			t.Errorf("warm-ups: %+v", w)
 		}
 		expectText(t, c.must("GET", "/audit", ""), id+" of 100 pages started", id+" cancelled", "sale")

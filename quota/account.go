@@ -25,8 +25,8 @@ type account struct {
 // terms are the result of the latest claim. They end when the rate changes.
 type terms struct {
 	rate       *limiter.Rate
-	leased     int64
-	leaseUntil moment
+	blockLeft  int64
+	blockUntil moment
 	fullUntil  moment // the fleet has no room before this
 	aloneUntil moment // the claim failed, and the next waits until this
 }
@@ -66,8 +66,8 @@ func (c *client) takeUnasked(instances int64, now moment, rate *limiter.Rate) (v
 			a.terms = terms{rate: rate}
 		}
 		switch {
-		case a.leased > 0 && now < a.leaseUntil:
-			return c.takeLeased(now, rate), true
+		case a.blockLeft > 0 && now < a.blockUntil:
+			return c.takeFromBlock(now, rate), true
 		case now < a.fullUntil:
 			return c.refuse(a.fullUntil), true
 		case now < a.aloneUntil:
@@ -82,8 +82,8 @@ func (c *client) takeUnasked(instances int64, now moment, rate *limiter.Rate) (v
 	return verdict{}, false
 }
 
-func (c *client) takeLeased(now moment, rate *limiter.Rate) verdict {
-	c.account.leased--
+func (c *client) takeFromBlock(now moment, rate *limiter.Rate) verdict {
+	c.account.blockLeft--
 	return c.admit(rate.Limit-c.account.elsewhere.usedAt(now), now, rate)
 }
 
@@ -122,21 +122,21 @@ func (c *client) claim(need, instances int64, now moment, rate *limiter.Rate) Cl
 		Period: rate.Period,
 		Usage:  usage,
 		Need:   need,
-		Lease:  leaseSize(rate.Limit, instances),
+		Block:  blockSize(rate.Limit, instances),
 	}
 }
 
 // accept turns the answer to a claim sent at asked into the account's terms.
-// All that was granted is a lease, which the waiting requests draw on first.
+// All that was granted is a block, which the waiting requests draw on first.
 func (c *client) accept(grant Grant, instances int64, asked, now moment, rate *limiter.Rate) {
 	a := c.account
-	a.terms = terms{rate: rate, leased: grant.Count, leaseUntil: asked + rate.Period}
+	a.terms = terms{rate: rate, blockLeft: grant.Count, blockUntil: asked + rate.Period}
 	if grant.Wait > 0 {
 		a.fullUntil = now + grant.Wait
 	}
 	if a.elsewhere.outlives(grant, now) {
 		a.elsewhere.lost = true
-		a.leased = min(a.leased, max(a.elsewhere.ownPart-c.used, 0))
+		a.blockLeft = min(a.blockLeft, max(a.elsewhere.ownPart-c.used, 0))
 		return
 	}
 	own := c.used + grant.Count
@@ -151,8 +151,8 @@ func (c *client) accept(grant Grant, instances int64, asked, now moment, rate *l
 // takeGranted decides on a request that the latest claim asked for.
 func (c *client) takeGranted(now moment, rate *limiter.Rate) verdict {
 	a := c.account
-	if a.leased > 0 {
-		return c.takeLeased(now, rate)
+	if a.blockLeft > 0 {
+		return c.takeFromBlock(now, rate)
 	}
 	if a.elsewhere.lost {
 		a.fullUntil = max(a.fullUntil, c.roomInOwnPart(now, rate))

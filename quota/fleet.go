@@ -30,9 +30,9 @@ type Claim struct {
 	Usage []Usage
 	// Need is how many requests are waiting. They count for one Period.
 	Need int64
-	// Lease is how many more the holder would like, to admit within a Period
+	// Block is how many more the holder would like, to admit within a Period
 	// without asking. They count for two, or until its next claim.
-	Lease int64
+	Block int64
 }
 
 // Usage is a number of admitted requests, and how much longer they count.
@@ -43,22 +43,22 @@ type Usage struct {
 
 // A Grant answers a [Claim].
 type Grant struct {
-	// Count is how much of Need, and then of Lease, was granted.
+	// Count is how much of Need, and then of Block, was granted.
 	Count int64
 	// Others is the sum of the other holders' records.
 	Others int64
 	// Wait is the time until there is room again. It is zero if there is room
-	// now, or if some of Lease was granted.
+	// now, or if some of Block was granted.
 	Wait time.Duration
 	// Generation changes when the key's records start again from nothing.
 	// They last for at least a Period after each claim, unless they are lost.
 	Generation int64
 }
 
-// Leases and allowances save round trips, at the price of quota that may lie
+// Blocks and allowances save round trips, at the price of quota that may lie
 // unused on other instances: under 1/40 and 1/50 of it, whatever their number.
 const (
-	leaseDivisor     = 40
+	blockDivisor     = 40
 	allowanceDivisor = 50
 
 	// minAllowanceLimit is the smallest quota that has allowances.
@@ -67,12 +67,12 @@ const (
 	minSeats = 4
 )
 
-// leaseSize is how many requests an instance asks for ahead of need.
-func leaseSize(limit, instances int64) int64 {
+// blockSize is how many requests an instance asks for ahead of need.
+func blockSize(limit, instances int64) int64 {
 	if limit <= resolution {
 		return 0
 	}
-	return limit / leaseDivisor / max(instances, 2)
+	return limit / blockDivisor / max(instances, 2)
 }
 
 // allowance is how many requests each instance may have in a client's window

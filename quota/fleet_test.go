@@ -55,8 +55,8 @@ func (f *fleet) ClaimQuota(_ context.Context, c quota.Claim) (quota.Grant, error
 		hold(u.Count, u.For)
 	}
 	need := hold(min(c.Need, room()), c.Period)
-	lease := hold(min(c.Lease, room()), 2*c.Period)
-	if grant.Count = need + lease; lease == 0 && room() == 0 {
+	block := hold(min(c.Block, room()), 2*c.Period)
+	if grant.Count = need + block; block == 0 && room() == 0 {
 		grant.Wait = f.wait(c)
 	}
 	return grant, nil
@@ -101,7 +101,7 @@ func TestAFleetAdmitsItsQuotaHoweverRequestsAreSpread(t *testing.T) {
 				return sendAtOnce(min(2*limit, 3000), "a", ls...) + send(limit, "a", ls...)
 			},
 			"to one": func(ls []*quota.Limiter) int { return send(2*limit, "a", ls[0]) },
-			"leaving leases behind": func(ls []*quota.Limiter) int {
+			"leaving blocks behind": func(ls []*quota.Limiter) int {
 				return send(2*(limit/200+1), "a", ls[:2]...) + send(2*limit, "a", ls[2])
 			},
 			"one after another": func(ls []*quota.Limiter) int {

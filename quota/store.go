@@ -73,9 +73,9 @@ func nextProbe() *time.Time { return new(time.Now().Add(storePause)) }
 func (g *guardedStore) note(err error) {
 	switch {
 	case err != nil && g.probeAt.Swap(nextProbe()) == nil:
-		g.logger.Warn("rate limit store failed; local limits apply", "error", err)
+		g.logger.Warn("snowshed: rate limit store failed; local limits apply", "error", err)
 	case err == nil && g.probeAt.Load() != nil && g.probeAt.Swap(nil) != nil:
-		g.logger.Info("rate limit store is back")
+		g.logger.Info("snowshed: rate limit store is back")
 	}
 }
 

@@ -119,6 +119,16 @@ func (c *changes) isUnasked(subject uint64) bool {
 	return unasked || c.overflowed || c.collapsing
 }
 
+// countUnasked counts the subjects that there was no room for as one.
+func (c *changes) countUnasked() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.overflowed || c.collapsing {
+		return len(c.unasked) + 1
+	}
+	return len(c.unasked)
+}
+
 func (c *changes) flush(ctx context.Context) {
 	n, err := c.guard.anyNode(c.keys.news)
 	if err != nil {

@@ -49,7 +49,7 @@ func TestSilentRedisCostsARequestOneDeadline(t *testing.T) {
 			}
 			in.purgeInVain(7)
 			_ = in.Close()
-			if waited := time.Since(begin); waited > 600*time.Millisecond {
+			if waited := time.Since(begin); waited > 2100*time.Millisecond {
 				t.Errorf("%s: closed after %v", name, waited)
 			}
 			_ = client.Close()

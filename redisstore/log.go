@@ -72,15 +72,6 @@ func (l *purgeLog) originate(p ledger.Purge) {
 	_ = l.publish(p) // It stays queued until the log has it.
 }
 
-func (l *purgeLog) flush(ctx context.Context) {
-	drained := l.queue.drained()
-	l.guard.catchUp.ring()
-	select {
-	case <-drained: //nolint:errcheck // Close goes on either way.
-	case <-ctx.Done():
-	}
-}
-
 // turn sends one record if there is any to send, and reads the log to its end.
 func (l *purgeLog) turn(ctx context.Context) {
 	if l.guard.isStarting() {

@@ -66,18 +66,9 @@ func (q *purgeQueue) add(p ledger.Purge) {
 	q.length.Store(int64(len(q.items)))
 }
 
-// drained returns a channel like that of the latest push.
-func (q *purgeQueue) drained() <-chan error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.await()
-}
-
 func (q *purgeQueue) await() <-chan error {
 	result := make(chan error, 1)
 	switch {
-	case len(q.items) == 0:
-		result <- nil
 	case q.closed:
 		result <- errClosed
 	case len(q.waiters) >= maxWaiters:

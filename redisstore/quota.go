@@ -18,11 +18,11 @@ import (
 // big-endian doubles. Times are microseconds on Redis's clock. A key of another
 // type, or a pair that no claim could have written, counts as nothing.
 //
-// The arguments are the holder, limit, period, need and lease, and then the
+// The arguments are the holder, limit, period, need and block, and then the
 // usage in pairs. The reply holds the fields of a [quota.Grant], in order.
 const claimScript = `local key, holder = KEYS[1], ARGV[1]
 local limit, period = tonumber(ARGV[2]), tonumber(ARGV[3])
-local need, lease = tonumber(ARGV[4]), tonumber(ARGV[5])
+local need, block = tonumber(ARGV[4]), tonumber(ARGV[5])
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1e6 + clock[2]
@@ -70,15 +70,15 @@ for i = 6, #ARGV, 2 do
 end
 need = math.max(math.min(need, limit - total), 0)
 hold(need, period)
-lease = math.max(math.min(lease, limit - total), 0)
-hold(lease, 2 * period)
+block = math.max(math.min(block, limit - total), 0)
+hold(block, 2 * period)
 
 born = born or now
 redis.call('HSET', key, 'born', string.format('%.0f', born), holder, table.concat(record))
 redis.call('PEXPIRE', key, string.format('%.0f', math.ceil((last - now) / 1000)))
 
 local wait = 0
-if lease == 0 and total >= limit then
+if block == 0 and total >= limit then
   local order = {}
   for i = 1, #ends do
     order[i] = i
@@ -91,7 +91,7 @@ if lease == 0 and total >= limit then
     end
   end
 end
-return {need + lease, others, wait, born}`
+return {need + block, others, wait, born}`
 
 var _ quota.Fleet = (*Store)(nil)
 
@@ -111,7 +111,7 @@ func (s *Store) ClaimQuota(ctx context.Context, claim quota.Claim) (quota.Grant,
 }
 
 func claimArgs(claim quota.Claim) []any {
-	args := []any{claim.Holder, claim.Limit, claim.Period.Microseconds(), claim.Need, claim.Lease}
+	args := []any{claim.Holder, claim.Limit, claim.Period.Microseconds(), claim.Need, claim.Block}
 	for _, usage := range claim.Usage {
 		args = append(args, usage.Count, (usage.For + time.Microsecond - 1).Microseconds()) // never ends early
 	}

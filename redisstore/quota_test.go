@@ -146,7 +146,7 @@ func TestARepeatedClaimCountsOnce(t *testing.T) {
 	store := newQuotaFleet(t, 1, "app", redistest.Start(t).Client).stores[0]
 	const most = 1_000_000_000_000_000
 	claim := quota.Claim{
-		Key: "k", Holder: 1, Limit: most, Period: 366 * 24 * time.Hour, Need: 2, Lease: 5,
+		Key: "k", Holder: 1, Limit: most, Period: 366 * 24 * time.Hour, Need: 2, Block: 5,
 		Usage: []quota.Usage{{Count: most - 10, For: time.Hour}},
 	}
 	first, err := store.ClaimQuota(t.Context(), claim)
@@ -231,7 +231,7 @@ func BenchmarkFleetQuota(b *testing.B) {
 		clients    int
 	}{
 		{"large/one client", "1000000000-M", 1},
-		{"large/1000 clients on leases", "100000-S", 1000},
+		{"large/1000 clients on blocks", "100000-S", 1000},
 		{"large/10000 clients within the allowance", "1000000-M", 10_000},
 		{"exact/a million clients", "100-S", 1_000_000},
 	} {

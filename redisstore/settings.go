@@ -59,7 +59,11 @@ func (s *Store) Share(ctx context.Context, setting Setting) error {
 	if !s.settings.learn(setting.Name, stored, true) {
 		return fmt.Errorf("redisstore: no room for setting %q among %d others", setting.Name, maxSettings)
 	}
-	return unreachable(s.guard.control(ctx, s.keys.settings, s.settings.put(setting.Name, stored)))
+	err := s.guard.control(ctx, s.keys.settings, s.settings.put(setting.Name, stored))
+	if err == nil {
+		s.settings.confirm(setting.Name, stored)
+	}
+	return unreachable(err)
 }
 
 // Watch has hear called with every setting that another instance has shared,
@@ -99,6 +103,8 @@ type settings struct {
 type knownSetting struct {
 	stored string
 	own    bool
+	// unsent is set on an own setting until Redis is seen to have it.
+	unsent bool
 }
 
 type watcher struct {
@@ -119,9 +125,30 @@ func (s *settings) learn(name, stored string, own bool) bool {
 		return false
 	}
 	if stored > known.stored {
-		s.known[name] = knownSetting{stored, own}
+		s.known[name] = knownSetting{stored: stored, own: own, unsent: own}
 	}
 	return true
+}
+
+// confirm notes that Redis has a setting.
+func (s *settings) confirm(name, stored string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if known := s.known[name]; known.stored == stored {
+		known.unsent = false
+		s.known[name] = known
+	}
+}
+
+func (s *settings) countUnsent() (n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, known := range s.known {
+		if known.unsent {
+			n++
+		}
+	}
+	return n
 }
 
 func (s *settings) put(name, stored string) redis.Cmder {
@@ -143,6 +170,7 @@ func (s *settings) reconcile(ctx context.Context) {
 		if _, ok := decodeSetting(name, stored); ok {
 			shared[name] = stored
 			s.learn(name, stored, false)
+			s.confirm(name, stored)
 		} else {
 			repairs = append(repairs, redis.NewIntCmd(ctx, "hdel", s.keys.settings, name))
 		}

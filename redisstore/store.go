@@ -22,11 +22,7 @@ import (
 	"github.com/snowshed/snowshed/cache"
 )
 
-const (
-	defaultTimeout = 50 * time.Millisecond
-	// closeGrace bounds each half of Close: the flush, and the wait for goroutines.
-	closeGrace = 250 * time.Millisecond
-)
+const defaultTimeout = 50 * time.Millisecond
 
 // ErrUnreachable is wrapped by the error of a purge or a setting that Redis has
 // not taken. The Store keeps either one, and delivers it when it can.
@@ -69,7 +65,7 @@ type Store struct {
 	changes  *changes
 	settings *settings
 	news     *news
-	closing  sync.Once
+	close    func() error
 }
 
 var _ cache.Fleet = (*Store)(nil)
@@ -88,6 +84,7 @@ func New(cfg Config) (*Store, error) {
 	s.changes = newChanges(s.guard, s.keys, s.log)
 	s.settings = newSettings(s.guard, s.keys)
 	s.news = &news{guard: s.guard, channel: s.keys.news, hear: s.hear}
+	s.close = sync.OnceValue(s.shutDown)
 
 	logger.Info("snowshed: joining the fleet through Redis", "instance", s.roster.self)
 	s.guard.start()
@@ -97,23 +94,6 @@ func New(cfg Config) (*Store, error) {
 	s.crew.every(settingsInterval, s.settings.due, s.settings.reconcile)
 	s.crew.every(retryInterval, nil, s.news.listen)
 	return s, nil
-}
-
-// Close sends what is queued, leaves the roster and ends the Store's goroutines.
-// It takes half a second at most. A goroutine that is reading from a frozen
-// Redis ends about a second later. The error is always nil.
-func (s *Store) Close() error {
-	s.closing.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
-		defer cancel()
-		s.changes.flush(ctx)
-		s.log.flush(ctx)
-		s.roster.leave(ctx)
-		s.guard.flush(ctx)
-		s.crew.dismiss(closeGrace)
-		s.log.queue.close()
-	})
-	return nil
 }
 
 // do runs the commands that queue adds, all for key's shard, in a pipeline shared

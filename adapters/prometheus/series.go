@@ -117,7 +117,7 @@ func switchShares(s admin.Status, emit emit) {
 }
 
 func overrideCounts(s admin.Status, emit emit) {
-	counts := map[admin.Kind]float64{admin.Switch: 0, admin.Breaker: 0, admin.Rate: 0, admin.Budget: 0}
+	counts := map[admin.Kind]float64{admin.KindSwitch: 0, admin.KindBreaker: 0, admin.KindRate: 0, admin.KindBudget: 0}
 	for _, o := range s.Overrides {
 		counts[o.Kind]++
 	}
