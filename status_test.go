@@ -16,8 +16,9 @@ import (
 )
 
 func (n consoleNode) visit(ttl time.Duration, notAfter time.Time, pages int) {
-	h := n.Protect("page", snowshed.Policy{TTL: ttl})(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	h := n.Protect("page", snowshed.Policy{TTL: ttl})(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		cache.NotAfter(r.Context(), notAfter)
+		fmt.Fprint(w, "page")
 	}))
 	for i := range pages {
 		h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, fmt.Sprint("/", ttl, "/", i), nil))
