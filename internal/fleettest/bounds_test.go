@@ -37,9 +37,11 @@ func expectLevel(t *testing.T, server *redistest.Server, n int, step func(i int)
 		rest()
 		heap[round], redis[round] = liveHeap(), statistic(server, "used_memory")
 	}
-	if heap[1] > heap[0]+mebibyte || redis[1] > redis[0]+mebibyte {
-		t.Errorf("the heap went from %d to %d bytes, and Redis from %d to %d", heap[0], heap[1], redis[0], redis[1])
+	if heap[1] > heap[0]+mebibyte {
+		t.Errorf("the heap went from %d to %d bytes", heap[0], heap[1])
 	}
+	// Redis counts its clients' buffers too, and shrinks them only after some idle seconds.
+	redistest.Eventually(t, "Redis's memory is back to its level", func() bool { return statistic(server, "used_memory") <= redis[0]+mebibyte })
 }
 
 func TestMemoryLevelsOffUnderEndlessURLs(t *testing.T) {
